@@ -1,0 +1,14 @@
+"""The built-in formats."""
+
+
+def __getattr__(name):
+    import importlib
+    import pathlib
+    import re
+
+    root = pathlib.Path(__file__).parent
+    for source in sorted(root.glob("*.py")):
+        if re.search(rf"^(class|def) {name}\b", source.read_text(), re.M):
+            module = ".".join(source.relative_to(root).with_suffix("").parts)
+            return getattr(importlib.import_module(f"mr_dask.formats.{module}"), name)
+    raise AttributeError(name)

@@ -1,0 +1,1 @@
+"""The mr-dask command."""

@@ -1,0 +1,1 @@
+"""Runs stages of tasks, on Dask or in this process."""

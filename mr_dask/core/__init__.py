@@ -1,0 +1,1 @@
+"""What every layer shares: errors, sizes, settings, and what user code sees."""

@@ -1,0 +1,54 @@
+"""The state of the attempt that this thread is running, shared by every layer that serves it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from mr_dask.core.settings import Settings, load_settings
+from mr_dask.core.sizes import MIB
+
+
+class AttemptCancelled(BaseException):
+    """Unwinds a cancelled attempt. No `except Exception` in user code can swallow it."""
+
+
+@dataclass(eq=False)
+class Attempt:
+    """One try at one task."""
+
+    run_id: str = "local"
+    # As in a part file's name: m-00000 or r-00000.
+    task_name: str = "m-00000"
+    # Unique among the run's attempts, so that two of them never share a path.
+    serial: int = 0
+    settings: Settings = field(default_factory=load_settings)
+    memory_budget: int = 64 * MIB
+    # What storage and formats count, such as BYTES_READ.
+    counters: Counter[str] = field(default_factory=Counter)
+    # How much of the task's input has been read, in the unit of its split's length.
+    bytes_done: int = 0
+    # A reader sets this to tell the offset of the record that it gave out last.
+    record_offset: Callable[[], int | None] | None = None
+    cancelled: bool = False
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled:
+            raise AttemptCancelled
+
+    @contextmanager
+    def as_current(self) -> Iterator["Attempt"]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Attempt] = ContextVar("attempt")
+
+
+def current_attempt() -> Attempt:
+    """This thread's attempt. Outside a task, a new one with the settings now configured."""
+    return _current.get(None) or Attempt()

@@ -1,0 +1,123 @@
+"""What user code can know about, and tell, the task that runs it."""
+
+import operator
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from mr_dask.core.attempt import current_attempt
+from mr_dask.core.errors import InputError, UsageError, describe_place
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    """A record that was skipped under `max_bad_records`."""
+
+    path: str | None
+    offset: int | None
+    error: str
+
+
+class RunCache:
+    """Values that the threads of one worker process load once per run."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.RLock] = {}
+
+    def get(self, key: Hashable, load: Callable[[], T]) -> T:
+        if key not in self._values:
+            with self._locks.setdefault(key, threading.RLock()):
+                if key not in self._values:
+                    self._values[key] = load()
+        return cast(T, self._values[key])
+
+
+@dataclass(eq=False, kw_only=True)
+class TaskContext:
+    """The running task, as `task_context()` gives it to user code.
+
+    Attributes:
+        split: The split being read, or None after a shuffle.
+        path: The file being read, or None.
+        partition: The task's number among its job's maps or reducers.
+        attempt: 0 on the first try.
+    """
+
+    split: Any = None
+    path: str | None = None
+    partition: int = 0
+    attempt: int = 0
+    _files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _cache: RunCache = field(default_factory=RunCache, repr=False)
+    _counters: Counter[str] = field(default_factory=Counter, repr=False)
+    _max_bad_records: int = field(default=0, repr=False)
+    _bad_records: list[BadRecord] = field(default_factory=list, repr=False)
+
+    def increment(self, name: str, by: int = 1) -> None:
+        """Add to a counter. Only the winning attempt of each task counts."""
+        if not isinstance(name, str):
+            raise UsageError(f"A counter's name cannot be {name!r}.\nGive a string.")
+        self._counters[name] += operator.index(by)
+
+    def file(self, name: str) -> str:
+        """The local path of the one of the job's `files` that has this base name."""
+        if name not in self._files:
+            known = ", ".join(sorted(self._files)) or "none"
+            raise UsageError(
+                f"The job has no file named {name!r} (it has: {known}).\n"
+                "Add it with Job(files=[...]), and ask for it by its base name."
+            )
+        return self._files[name]
+
+    def cached(self, key: Hashable, load: Callable[[], T]) -> T:
+        """The result of `load()`, which is called once per worker process and run."""
+        return self._cache.get(key, load)
+
+    def bad_record(self, error: Exception | str, *, offset: int | None = None) -> None:
+        """Note a record that is being skipped, or raise once `max_bad_records` is used up.
+
+        `offset` defaults to that of the record read last.
+        """
+        if offset is None and (record_offset := current_attempt().record_offset):
+            offset = record_offset()
+        if isinstance(error, str):
+            error = InputError(f"{describe_place(self.path or 'input', offset)}: {error}")
+        if len(self._bad_records) >= self._max_bad_records:
+            if self._max_bad_records:
+                error.add_note(too_many_bad_records(self._max_bad_records))
+            raise error
+        self._bad_records.append(BadRecord(self.path, offset, f"{type(error).__name__}: {error}"))
+        self._counters["BAD_RECORDS"] += 1
+
+
+def too_many_bad_records(allowance: int) -> str:
+    return f"There are more than {allowance:,} bad records. Mend them, or raise max_bad_records."
+
+
+current_context: ContextVar[TaskContext] = ContextVar("task_context")
+
+
+def task_context() -> TaskContext:
+    """The context of the task that is calling this mapper, reducer, reader or writer."""
+    if (context := current_context.get(None)) is None:
+        raise UsageError(
+            "task_context() was called outside a task.\n"
+            "Call it from a mapper, reducer, reader or writer, on the thread that runs it."
+        )
+    return context
+
+
+@contextmanager
+def using_context(context: TaskContext) -> Iterator[TaskContext]:
+    token = current_context.set(context)
+    try:
+        yield context
+    finally:
+        current_context.reset(token)

@@ -1,0 +1,87 @@
+"""The forms that a mapper, combiner or reducer can take, beyond a plain function."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    import pyarrow
+
+Pair: TypeAlias = tuple[Any, Any]
+Pairs: TypeAlias = Iterable[Pair] | None
+PairFunction: TypeAlias = Callable[[Any, Any], Pairs]
+# Keys and values: each an Arrow or NumPy array, or a tuple of arrays. Values may be one scalar.
+Columns: TypeAlias = tuple[Any, Any]
+
+
+class Stateful:
+    """Each attempt works on its own deep copy of the instance that the job was given."""
+
+    def setup(self) -> None:
+        """Called before the attempt's first record."""
+
+    def cleanup(self) -> Pairs:
+        """Called after the attempt's last record. It may yield more pairs."""
+        return None
+
+
+class Mapper(Stateful, ABC):
+    """A mapper with state."""
+
+    @abstractmethod
+    def map(self, key: Any, value: Any) -> Pairs:
+        """Yield the pairs for one record."""
+
+
+class Reducer(Stateful, ABC):
+    """A reducer or combiner with state."""
+
+    @abstractmethod
+    def reduce(self, key: Any, values: Any) -> Pairs:
+        """Yield the pairs for one key. `values` can be read once."""
+
+
+class BatchMapper:
+    """A function over Arrow record batches, as `@batch_mapper` marks it."""
+
+    def __init__(self, function: Callable[[pyarrow.RecordBatch], Iterable[Columns] | None]) -> None:
+        self.function = function
+        functools.update_wrapper(self, function, updated=())
+
+    def __call__(self, batch: pyarrow.RecordBatch) -> Iterable[Columns] | None:
+        return self.function(batch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BatchMapper, (self.function,)
+
+
+def batch_mapper(
+    function: Callable[[pyarrow.RecordBatch], Iterable[Columns] | None],
+) -> BatchMapper:
+    """Make a mapper of `function(batch)`, which yields `(keys, values)` as whole arrays."""
+    return BatchMapper(function)
+
+
+class PipeMapper(ABC):
+    """A mapper that takes a task's whole input as one stream, as an external command does."""
+
+    @abstractmethod
+    def pipe(self, batches: Iterator[pyarrow.RecordBatch]) -> Iterator[Columns]: ...
+
+
+class PipeReducer(ABC):
+    """A reducer or combiner that takes sorted pairs as one stream, as an external command does.
+
+    As a reducer it runs once per task. As a combiner it runs once per spill and partition, and
+    what it yields is sorted again within that partition.
+    """
+
+    @abstractmethod
+    def pipe(self, pairs: Iterator[Pair]) -> Iterator[Pair]: ...
+
+
+AnyMapper: TypeAlias = PairFunction | Mapper | BatchMapper | PipeMapper
+AnyReducer: TypeAlias = PairFunction | Reducer | PipeReducer

@@ -1,0 +1,62 @@
+"""Plain records of what a run is doing and has done."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+TaskKind: TypeAlias = Literal["scan", "sample", "map", "reduce"]
+
+
+@dataclass(frozen=True)
+class TaskAttempt:
+    """One try at one task.
+
+    Attributes:
+        index: The task's number among its job's tasks of this kind.
+        status: "won", "failed", "lost" (with its worker or its input), or "discarded" (cancelled,
+            beaten by another attempt, or run again later).
+        start: Seconds since the run began; `end` likewise.
+        source: What it read, in words.
+        input_bytes: The split's length, or the bytes shuffled to a reducer.
+        phases: Seconds spent in each of "map", "sort", "fetch", "merge" and "reduce". Reading is
+            part of "map", and writing the output is part of "map" or "reduce".
+        heaviest_keys: A reducer's keys with the most values, as (repr of the key, values).
+    """
+
+    kind: TaskKind
+    index: int
+    attempt: int
+    status: Literal["won", "failed", "lost", "discarded"]
+    worker: str
+    start: float
+    end: float
+    source: str
+    input_bytes: int = 0
+    cpu_seconds: float = 0
+    phases: Mapping[str, float] = field(default_factory=dict)
+    counters: Mapping[str, int] = field(default_factory=dict)
+    heaviest_keys: Sequence[tuple[str, int]] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class StageProgress:
+    """How far one job's maps, or its reducers, have come."""
+
+    job: str
+    kind: TaskKind
+    tasks_done: int
+    tasks_total: int
+    bytes_done: int
+    # For reducers this grows until the maps have ended.
+    bytes_total: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A snapshot of a running job."""
+
+    state: Literal["starting", "planning", "running", "committing", "done", "failed", "cancelled"]
+    stages: Sequence[StageProgress] = ()
+    workers: int = 0
+    dashboard_link: str | None = None

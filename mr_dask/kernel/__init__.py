@@ -1,0 +1,1 @@
+"""The per-record loops, compiled: coding, collecting, sorting, merging and line scanning."""

@@ -1,0 +1,1 @@
+"""The edge to fsspec: listing, ranged reads, block locations and codecs."""

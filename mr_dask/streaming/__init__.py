@@ -1,0 +1,1 @@
+"""Runs Hadoop Streaming command lines."""

@@ -1,0 +1,1 @@
+"""What one attempt at a task does. Nothing here knows of Dask."""

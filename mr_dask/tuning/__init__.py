@@ -1,0 +1,1 @@
+"""Measures a job at several block sizes and worker counts."""

@@ -1,0 +1,1 @@
+"""Plans, progress and results, drawn for terminals, browsers and notebooks."""

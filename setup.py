@@ -1,0 +1,30 @@
+"""Builds the kernel. Everything else about the package is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+KERNEL = Path("mr_dask/kernel")
+
+extensions = [
+    Extension(
+        f"mr_dask.kernel.{source.stem}",
+        [str(source)],
+        language="c++",
+        include_dirs=[str(KERNEL)],
+        depends=[str(header) for header in KERNEL.glob("*.h")],
+        extra_compile_args=["-std=c++17", "-g0"],
+    )
+    for source in sorted(KERNEL.glob("*.pyx"))
+]
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/cython",
+        compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

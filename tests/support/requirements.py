@@ -1,0 +1,12 @@
+"""Skips for tests that need a program which is not installed."""
+
+import os
+
+import pytest
+
+
+def require(present, how_to_install):
+    """Skip the test, or fail it where everything is meant to be installed."""
+    if not present:
+        stop = pytest.fail if os.environ.get("MR_DASK_REQUIRE_ALL") else pytest.skip
+        stop(how_to_install)
