@@ -1,0 +1,212 @@
+"""Turns compressed bytes into plain ones, a bounded piece at a time."""
+
+import bz2
+import lzma
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, TypeAlias
+
+from mr_dask.core.sizes import KIB, MIB, format_size
+
+# Small enough that a piece is still in the processor's cache when it is copied out.
+PIECE_SIZE = 256 * KIB
+# What the strongest presets of xz and zstd need, however low the record limit is set.
+_STANDARD_WINDOW = 128 * MIB
+
+_SNAPPY_MAGIC = b"\xff\x06\x00\x00sNaPpY"
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+_SKIPPABLE_FRAME_MAGIC = b"\x2a\x4d\x18"
+
+
+class DecodeError(Exception):
+    """Says what is wrong with some bytes. Whoever catches it knows where they came from."""
+
+
+class Source:
+    """Compressed bytes, with a count of those used and a limit on what they may ask for."""
+
+    def __init__(self, stream: BinaryIO, limit: int, offset: int = 0) -> None:
+        self.offset = offset
+        self.limit = max(limit, MIB)
+        self._stream = stream
+        self._returned = b""
+
+    def read(self, size: int = 64 * KIB) -> bytes:
+        """Up to `size` bytes; none only at the end."""
+        if self._returned:
+            data, self._returned = self._returned[:size], self._returned[size:]
+        else:
+            data = self._stream.read(size)
+        self.offset += len(data)
+        return data
+
+    def unread(self, data: bytes) -> None:
+        self._returned = data + self._returned
+        self.offset -= len(data)
+
+    def peek(self, size: int) -> bytes:
+        data = self._fill(size)
+        self.unread(data)
+        return data
+
+    def take(self, size: int) -> bytes:
+        self.check_size(size)
+        if len(data := self._fill(size)) < size:
+            raise DecodeError("it is cut off")
+        return data
+
+    def check_size(self, size: int) -> None:
+        if size > self.limit:
+            raise DecodeError(
+                f"a block claims {format_size(size)}, which is over mr-dask.max-record-size"
+            )
+
+    def has_member(self) -> bool:
+        """Skip the zeros that tapes and xz pad with, and tell whether anything follows."""
+        while data := self.read():
+            if rest := data.lstrip(b"\0"):
+                self.unread(rest)
+                return True
+        return False
+
+    def _fill(self, size: int) -> bytes:
+        data = self.read(size)
+        while len(data) < size and (more := self.read(size - len(data))):
+            data += more
+        return data
+
+
+Decoder: TypeAlias = Callable[[Source], Iterator[bytes]]
+
+
+def decode_member(source: Source, decompressor: Any, error: type[Exception]) -> Iterator[bytes]:
+    """Drive an object like `bz2.BZ2Decompressor` to the end of its stream."""
+    while not decompressor.eof:
+        starved = decompressor.needs_input
+        data = source.read() if starved else b""
+        try:
+            piece = decompressor.decompress(data, PIECE_SIZE)
+        except error as cause:
+            raise DecodeError(str(cause)) from None
+        if piece:
+            yield piece
+        elif starved and not data and not decompressor.eof:
+            raise DecodeError("it is cut off")
+    source.unread(decompressor.unused_data or b"")
+
+
+def _decode_members(
+    source: Source, create: Callable[[], Any], error: type[Exception]
+) -> Iterator[bytes]:
+    more = bool(source.peek(1))
+    while more:
+        yield from decode_member(source, create(), error)
+        more = source.has_member()
+
+
+def decode_gzip(source: Source) -> Iterator[bytes]:
+    from isal import igzip_lib
+
+    return _decode_members(
+        source, lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+    )
+
+
+def decode_deflate(source: Source) -> Iterator[bytes]:
+    from isal import igzip_lib
+
+    return _decode_members(
+        source, lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB), igzip_lib.IsalError
+    )
+
+
+def decode_bz2(source: Source) -> Iterator[bytes]:
+    return _decode_members(source, bz2.BZ2Decompressor, OSError)
+
+
+def decode_xz(source: Source) -> Iterator[bytes]:
+    window = max(source.limit, _STANDARD_WINDOW)
+    return _decode_members(source, lambda: lzma.LZMADecompressor(memlimit=window), lzma.LZMAError)
+
+
+def import_zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd
+
+
+def decode_zstd(source: Source) -> Iterator[bytes]:
+    zstd = import_zstd()
+    parameter = zstd.DecompressionParameter.window_log_max
+    window_log = max(source.limit, _STANDARD_WINDOW).bit_length() - 1
+    options = {parameter: min(window_log, parameter.bounds()[1])}
+    return _decode_members(source, lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError)
+
+
+def decode_lz4(source: Source) -> Iterator[bytes]:
+    """Either LZ4's own frames or Hadoop's blocks, which share a suffix."""
+    import lz4.frame
+
+    start = source.peek(4)
+    if start == _LZ4_MAGIC or start[1:] == _SKIPPABLE_FRAME_MAGIC:
+        return _decode_members(source, lz4.frame.LZ4FrameDecompressor, RuntimeError)
+    return _decode_hadoop_blocks(source, _expand_lz4)
+
+
+def decode_snappy(source: Source) -> Iterator[bytes]:
+    """Either Snappy's own frames or Hadoop's blocks, which share a suffix."""
+    if source.peek(len(_SNAPPY_MAGIC)) == _SNAPPY_MAGIC:
+        return _decode_snappy_frames(source)
+    return _decode_hadoop_blocks(source, expand_snappy)
+
+
+def _decode_snappy_frames(source: Source) -> Iterator[bytes]:
+    import cramjam
+
+    # The library has no incremental reader, but any one frame is a stream of its own.
+    while source.peek(1):
+        header = source.take(4)
+        frame = header + source.take(int.from_bytes(header[1:], "little"))
+        try:
+            yield bytes(cramjam.snappy.decompress(_SNAPPY_MAGIC + frame))
+        except cramjam.DecompressionError as cause:
+            raise DecodeError(str(cause)) from None
+
+
+def _decode_hadoop_blocks(source: Source, expand: Callable[[bytes, int], bytes]) -> Iterator[bytes]:
+    """A block is its plain length, then chunks that each follow their own stored length."""
+    while source.peek(1):
+        missing = int.from_bytes(source.take(4))
+        while missing:
+            chunk = source.take(int.from_bytes(source.take(4)))
+            piece = expand(chunk, min(missing, source.limit))
+            missing -= len(piece)
+            yield piece
+
+
+def expand_snappy(chunk: bytes, at_most: int) -> bytes:
+    """One unframed Snappy chunk."""
+    import cramjam
+
+    try:
+        if (size := cramjam.snappy.decompress_raw_len(chunk)) > at_most:
+            raise DecodeError(
+                f"a chunk claims {format_size(size)}, "
+                "which is more than its block or mr-dask.max-record-size allows"
+            )
+        return bytes(cramjam.snappy.decompress_raw(chunk))
+    except cramjam.DecompressionError as cause:
+        raise DecodeError(str(cause)) from None
+
+
+def _expand_lz4(chunk: bytes, at_most: int) -> bytes:
+    import lz4.block
+
+    # A chunk does not say how long it is, but LZ4 cannot expand more than 255 times.
+    room = min(at_most, 255 * len(chunk), (1 << 31) - 1)
+    try:
+        return bytes(lz4.block.decompress(chunk, uncompressed_size=room))
+    except lz4.block.LZ4BlockError:
+        raise DecodeError("a chunk is corrupt, or larger than mr-dask.max-record-size") from None
