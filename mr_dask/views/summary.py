@@ -1,0 +1,46 @@
+"""A run's headline figures, which the terminal, the notebook and the report all show."""
+
+from collections import Counter
+
+from mr_dask.core.sizes import format_size
+from mr_dask.result import JobResult
+from mr_dask.views.wording import common_folder, counted, format_seconds
+
+
+def headline(result: JobResult) -> str:
+    outcome = "stopped after" if result.error else "finished in"
+    return f"{result.name} {outcome} {format_seconds(result.seconds)}"
+
+
+def key_figures(result: JobResult) -> dict[str, str]:
+    """Text by label, for the whole chain."""
+    tasks = [task for stage in result.stages for task in stage.tasks]
+    attempts = [attempt for stage in result.stages for attempt in stage.attempts]
+    kinds = Counter(task.kind for task in tasks)
+    read, shuffled = (
+        sum(task.input_bytes for task in tasks if task.kind == kind) for kind in ("map", "reduce")
+    )
+    figures = {
+        "Input": format_size(read),
+        "Tasks": f"{counted(kinds['map'], 'map')} and {counted(kinds['reduce'], 'reducer')} "
+        f"on {counted(result._slots, 'core')}",
+    }
+    if result.seconds:
+        figures["Input"] += f" at {format_size(read / result.seconds)}/s"
+    if kinds["reduce"]:
+        figures["Shuffle"] = format_size(shuffled)
+    if failures := sum(attempt.status in ("failed", "lost") for attempt in attempts):
+        figures["Failures"] = counted(failures, "attempt")
+    if skipped := sum(stage.counters["BAD_RECORDS"] for stage in result.stages):
+        figures["Skipped"] = counted(skipped, "bad record")
+    if result.output_files:
+        figures["Output"] = _describe_files(result.output_files)
+    elif result.records:
+        figures["Output"] = counted(len(result.records), "record")
+    return figures
+
+
+def _describe_files(paths: list[str]) -> str:
+    if len(paths) == 1:
+        return paths[0]
+    return f"{len(paths):,} files in {common_folder(paths)}"

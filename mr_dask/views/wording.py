@@ -1,0 +1,50 @@
+"""Numbers and other people's text, as they appear to a reader."""
+
+import os.path
+import re
+from collections.abc import Sequence
+
+# Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with whatever would steer a terminal, or could not be encoded, spelled out."""
+    return _UNSAFE.sub(lambda unsafe: ascii(unsafe[0])[1:-1], text)
+
+
+def one_line(text: str, width: int) -> str:
+    """`text` as one printable line of at most `width` characters. Both its ends are kept."""
+    line = printable(text).replace("\n", r"\n").replace("\t", r"\t")
+    if len(line) <= width:
+        return line
+    head = width // 3
+    return f"{line[:head]}…{line[head + 1 - width :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 split" or "2,000 splits"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    """Such as "a, b, c and 7 more"."""
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def format_seconds(seconds: float) -> str:
+    """Such as "40 ms", "2.5 s", "3 min 20 s" or "1 h 5 min"."""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+
+
+def common_folder(paths: Sequence[str]) -> str:
+    """The folder that holds all these paths or URLs, with its last slash; empty if none does."""
+    prefix = os.path.commonprefix(paths)
+    return prefix[: prefix.rfind("/") + 1]
