@@ -1,0 +1,40 @@
+"""How a pair becomes a row of named columns, for every output format that writes rows."""
+
+from typing import Any
+
+from mr_dask.core.errors import OutputError
+
+
+def pair_to_row(key: Any, value: Any) -> dict[str, Any]:
+    """The key's columns, then the value's.
+
+    A dict or a named tuple gives its own fields. Another tuple gives `key_0`, `key_1`, ... or
+    `value_0`, `value_1`, ..., and anything else one column, `key` or `value`. A key of None is
+    left out beside a value that names its own fields.
+    """
+    value_columns = _columns(value, "value")
+    if key is None and (isinstance(value, dict) or _is_named_tuple(value)):
+        return value_columns
+    key_columns = _columns(key, "key")
+    row = key_columns | value_columns
+    if len(row) < len(key_columns) + len(value_columns):
+        name = next(name for name in key_columns if name in value_columns)
+        raise OutputError(
+            f"The key and the value of a pair both give a column named {name!r}.\n"
+            "Rename the field, or yield None as the key to write the value alone."
+        )
+    return row
+
+
+def _columns(part: Any, name: str) -> dict[str, Any]:
+    if isinstance(part, dict):
+        return part
+    if not isinstance(part, tuple):
+        return {name: part}
+    if _is_named_tuple(part):
+        return dict(part._asdict())  # type: ignore[attr-defined]
+    return {f"{name}_{index}": field for index, field in enumerate(part)}
+
+
+def _is_named_tuple(part: Any) -> bool:
+    return isinstance(part, tuple) and hasattr(part, "_fields")
