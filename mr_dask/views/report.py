@@ -48,9 +48,10 @@ def write_report(result: JobResult, path: PathLike) -> None:
     try:
         target.fs.pipe_file(target.path, page.encode())
     except OSError as error:
+        reason = error.strerror or type(error).__name__
         raise OutputError(
-            f"{target.url}: the report cannot be written ({error.strerror or type(error).__name__})."
-            "\nName a file in a folder that exists and that you may write to."
+            f"{target.url}: the report cannot be written ({reason}).\n"
+            "Name a file in a folder that exists and that you may write to."
         ) from None
 
 

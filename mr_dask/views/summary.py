@@ -4,7 +4,10 @@ from collections import Counter
 
 from mr_dask.core.sizes import format_size
 from mr_dask.result import JobResult
-from mr_dask.views.wording import common_folder, counted, format_seconds
+from mr_dask.views.bottlenecks import find_bottlenecks
+from mr_dask.views.wording import common_folder, counted, format_seconds, one_line
+
+_COUNTERS_SHOWN = 50
 
 
 def headline(result: JobResult) -> str:
@@ -38,6 +41,27 @@ def key_figures(result: JobResult) -> dict[str, str]:
     elif result.records:
         figures["Output"] = counted(len(result.records), "record")
     return figures
+
+
+def summary_text(result: JobResult) -> str:
+    """The closing summary of a run on the command line."""
+    lines = [headline(result)]
+    lines += [f"  {label:<9}{text}" for label, text in key_figures(result).items()]
+    for stage in result.stages:
+        lines.append(f"Counters of {stage.name}" if result._earlier else "Counters")
+        lines += _counter_lines(stage.counters)
+    for finding in find_bottlenecks(result)[:1]:
+        lines += [f"{finding.title}. {finding.evidence}", finding.remedy]
+    return "\n".join(lines)
+
+
+def _counter_lines(counters: Counter[str]) -> list[str]:
+    rows = [(one_line(name, 50), f"{value:,}") for name, value in sorted(counters.items()) if value]
+    width = max((len(name + value) for name, value in rows), default=0) + 2
+    lines = [f"  {name}{value:>{width - len(name)}}" for name, value in rows[:_COUNTERS_SHOWN]]
+    if len(rows) > _COUNTERS_SHOWN:
+        lines.append(f"  and {len(rows) - _COUNTERS_SHOWN:,} more, which --report shows")
+    return lines
 
 
 def _describe_files(paths: list[str]) -> str:

@@ -46,5 +46,5 @@ def format_seconds(seconds: float) -> str:
 
 def common_folder(paths: Sequence[str]) -> str:
     """The folder that holds all these paths or URLs, with its last slash; empty if none does."""
-    prefix = os.path.commonprefix(paths)
+    prefix = os.path.commonprefix(paths)  # noqa: RUF071 (commonpath would mangle a URL)
     return prefix[: prefix.rfind("/") + 1]

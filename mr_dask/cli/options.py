@@ -1,0 +1,220 @@
+"""The options that commands share, in groups. None or False always means "not given"."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import typer
+
+InputFormatName: TypeAlias = Literal[
+    "text", "keyvalue", "nline", "fixed", "whole", "csv", "jsonl", "sequence", "parquet", "avro",
+    "pairs",
+]  # fmt: skip
+OutputFormatName: TypeAlias = Literal[
+    "text", "csv", "jsonl", "sequence", "parquet", "avro", "pairs", "null"
+]
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    def option(name: str, metavar: str | None, help: str, **more: Any) -> Any:
+        return typer.Option(
+            *name.split(), metavar=metavar, help=help, rich_help_panel=title, **more
+        )
+
+    return option
+
+
+_input, _splits, _output, _job, _cluster = map(
+    _panel, ("Input", "Splits", "Output", "Job", "Running")
+)
+
+JobName = Annotated[
+    str, typer.Argument(metavar="JOB", help="wordcount, grep, sort, FILE.py or FILE.py:NAME.")
+]
+InputPaths = Annotated[
+    list[str] | None, _input("--input -i", "PATH", "A file, folder, glob or URL. Repeat for more.")
+]
+Scheduler = Annotated[
+    str | None,
+    _cluster(
+        "--scheduler",
+        "ADDRESS",
+        "A scheduler's address or file, or 'synchronous'. Default: a cluster on this machine.",
+    ),
+]
+Workers = Annotated[
+    int | None,
+    _cluster("--workers", "N", "Processes on this machine. Default: one per core.", min=1),
+]
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """How to read records. Fields are named as the formats' arguments are."""
+
+    input_format: Annotated[
+        InputFormatName | None,
+        _input(
+            "--input-format",
+            "NAME",
+            "text, keyvalue, nline, fixed, whole, csv, jsonl, sequence, parquet, avro or pairs.",
+        ),
+    ] = None
+    recursive: Annotated[bool, _input("--recursive -r", None, "Read subfolders too.")] = False
+    compression: Annotated[
+        str | None, _input("--compression", "CODEC", "A codec, or 'none'. Default: by suffix.")
+    ] = None
+    encoding: Annotated[
+        str | None, _input("--encoding", "NAME", "Default: utf-8. 'none' reads lines as bytes.")
+    ] = None
+    errors: Annotated[
+        str | None, _input("--errors", "HANDLER", "For bytes that do not decode, such as replace.")
+    ] = None
+    delimiter: Annotated[
+        str | None,
+        _input("--delimiter", "TEXT", r"Between records of text, or cells of CSV. \t is a tab."),
+    ] = None
+    separator: Annotated[
+        str | None, _input("--separator", "TEXT", "keyvalue: between the key and the value.")
+    ] = None
+    lines_per_split: Annotated[
+        int | None, _input("--lines-per-split", "N", "nline: the lines of each map task.")
+    ] = None
+    record_length: Annotated[
+        int | None, _input("--record-length", "N", "fixed: the bytes of each record.")
+    ] = None
+    no_header: Annotated[bool, _input("--no-header", None, "csv: the first row is data.")] = False
+    skip_rows: Annotated[
+        int | None, _input("--skip-rows", "N", "csv: rows to skip above the header.")
+    ] = None
+    columns: Annotated[
+        str | None, _input("--columns", "A,B", "parquet: the only columns to read.")
+    ] = None
+    storage_options: Annotated[
+        list[str] | None,
+        _input("--storage-option", "NAME=VALUE", "For the filesystem. Repeat for more."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    """How to cut the input."""
+
+    block_size: Annotated[
+        str | None, _splits("--block-size", "SIZE", "Default: the file's own, else 128MiB.")
+    ] = None
+    min_split_size: Annotated[
+        str | None, _splits("--min-split-size", "SIZE", "Makes splits larger than a block.")
+    ] = None
+    max_split_size: Annotated[
+        str | None,
+        _splits("--max-split-size", "SIZE", "Makes splits smaller. 'auto' gives every core work."),
+    ] = None
+    combine: Annotated[bool, _splits("--combine", None, "Let small files share a split.")] = False
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """Where and how to write. Without the "output_", fields are named as formats' arguments."""
+
+    output: Annotated[
+        str | None, _output("--output -o", "PATH", "A new folder. Default: print the results.")
+    ] = None
+    output_format: Annotated[
+        OutputFormatName | None,
+        _output(
+            "--output-format", "NAME", "text, csv, jsonl, sequence, parquet, avro, pairs or null."
+        ),
+    ] = None
+    overwrite: Annotated[
+        bool, _output("--overwrite", None, "Replace an earlier job's output, on success.")
+    ] = False
+    output_compression: Annotated[
+        str | None, _output("--output-compression", "CODEC", "Such as gzip, bz2 or zstd.")
+    ] = None
+    output_delimiter: Annotated[
+        str | None, _output("--output-delimiter", "TEXT", "csv: between cells.")
+    ] = None
+    escape_formulas: Annotated[
+        bool, _output("--escape-formulas", None, "csv: keep cells from running in a spreadsheet.")
+    ] = False
+    allow_line_breaks: Annotated[
+        bool, _output("--allow-line-breaks", None, "text: allow them inside keys and values.")
+    ] = False
+    partition_by: Annotated[
+        str | None, _output("--partition-by", "A,B", "Route pairs by key into A=.../B=... folders.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """Fields are named as Job's are, but for `pattern`."""
+
+    pattern: Annotated[
+        str | None, _job("--pattern -e", "REGEX", "grep: what a line must contain.")
+    ] = None
+    num_reducers: Annotated[
+        int | None,
+        _job("--reducers", "N", "0 skips the shuffle. Default: by the input's size.", min=0),
+    ] = None
+    files: Annotated[
+        list[str] | None, _job("--file", "PATH", "A file for task_context().file(). Repeatable.")
+    ] = None
+    max_bad_records: Annotated[
+        int | None, _job("--max-bad-records", "N", "How many bad records to skip.", min=0)
+    ] = None
+    max_attempts: Annotated[
+        int | None, _job("--max-attempts", "N", "Tries per task. Default: 4.", min=1)
+    ] = None
+    speculative: Annotated[
+        bool, _job("--speculative", None, "Race a second attempt against a slow task.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Where to run, and what to show."""
+
+    scheduler: Scheduler = None
+    workers: Workers = None
+    report: Annotated[
+        Path | None,
+        _cluster("--report", "FILE.html", "Write a page about the run, even if it fails."),
+    ] = None
+    quiet: Annotated[bool, _cluster("--quiet -q", None, "Show no progress or summary.")] = False
+
+
+def given(group: Any) -> dict[str, Any]:
+    """The options of a group that the user gave, by field name."""
+    fields = vars(group).items()
+    return {name: value for name, value in fields if value is not None and value is not False}
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass parameter of `command` as the options that are its fields."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = group = parameter.annotation
+            flat += inspect.signature(group).parameters.values()  # type: ignore[arg-type]
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def regroup(**values: Any) -> None:
+        built = {
+            name: group(*(values.pop(field.name) for field in dataclasses.fields(group)))
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    regroup.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    regroup.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    )
+    return regroup

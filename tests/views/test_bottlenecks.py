@@ -1,0 +1,82 @@
+import pytest
+from support.results import attempt, result_of, waves
+
+from mr_dask.views.bottlenecks import find_bottlenecks, overall_verdict
+
+MAPS = waves("map", 4, 5)
+REDUCERS = waves("reduce", 2, 5, start=10)
+
+
+def titles(result):
+    return [finding.title for finding in find_bottlenecks(result)]
+
+
+def skewed(values):
+    heavy = attempt(
+        "reduce",
+        1,
+        10,
+        40,
+        input_bytes=50 << 20,
+        counters={"REDUCE_INPUT_RECORDS": 1000},
+        heaviest_keys=[("'the'", values)],
+    )
+    return result_of([*MAPS, REDUCERS[0], heavy])
+
+
+def test_an_even_run_has_no_bottleneck_and_its_longest_phase_is_named():
+    result = result_of(MAPS + REDUCERS)
+    assert titles(result) == []
+    assert "67%, went to the map phase" in overall_verdict(result).evidence
+
+
+@pytest.mark.parametrize(
+    ("title", "remedy", "attempts"),
+    [
+        ("Too few splits", "--max-split-size", [attempt("map", 0, 0, 30)]),
+        ("Too few reducers", "--reducers 2", [*MAPS, attempt("reduce", 0, 10, 30)]),
+        ("A slow map task", "speculative", [*MAPS, attempt("map", 4, 10, 60)]),
+        ("Uneven splits", "mr-dask plan", [*MAPS, attempt("map", 4, 0, 60, input_bytes=9 << 20)]),
+        ("Too many small splits", "--combine", [attempt("map", n, n, n + 0.01) for n in range(99)]),
+        ("Repeated work", "logs", [*MAPS, attempt("map", 0, 0, 9, status="lost")]),
+    ],
+)
+def test_each_bottleneck_is_named_alone_with_its_remedy(title, remedy, attempts):
+    (finding,) = find_bottlenecks(result_of(attempts))
+    assert finding.title == title
+    assert remedy in finding.remedy
+
+
+def test_skew_from_one_key_names_the_key_and_does_not_advise_more_reducers():
+    (finding,) = find_bottlenecks(skewed(900))
+    assert finding.title == "Skew"
+    assert "'the' alone has 900 values" in finding.evidence
+    assert "salt" in finding.remedy
+
+
+def test_skew_from_many_keys_blames_the_partitioner():
+    (finding,) = find_bottlenecks(skewed(10))
+    assert "partitioner" in finding.remedy
+
+
+@pytest.mark.parametrize(("spilled", "expected"), [(100, []), (300, ["Spills"])])
+def test_spills_count_only_beyond_the_one_write_that_a_shuffle_needs(spilled, expected):
+    maps = [attempt("map", n, 0, 10, phases={"map": 4, "sort": 6}) for n in range(2)]
+    counters = {"REDUCE_INPUT_RECORDS": 100, "SPILLED_RECORDS": spilled}
+    assert titles(result_of(maps, counters)) == expected
+
+
+def test_many_values_for_few_keys_suggest_a_combiner():
+    counters = {"REDUCE_INPUT_RECORDS": 10**6, "REDUCE_INPUT_GROUPS": 5, "REDUCE_OUTPUT_RECORDS": 5}
+    assert titles(result_of(MAPS + REDUCERS, counters)) == ["A large shuffle"]
+
+
+def test_the_costliest_finding_comes_first_and_names_its_job_in_a_chain():
+    first = result_of([attempt("map", 0, 0, 20)], name="parse")
+    last = result_of([attempt("reduce", 0, 20, 80)], name="rank", _earlier=[first])
+    assert titles(last) == ["Too few reducers in rank", "Too few splits in parse"]
+
+
+def test_short_and_failed_runs_get_no_advice():
+    assert titles(result_of([attempt("map", 0, 0, 0.3)])) == []
+    assert titles(result_of([attempt("map", 0, 0, 30)], error="boom")) == []

@@ -1,0 +1,21 @@
+from mr_dask.core.history import Progress, StageProgress
+from mr_dask.views.progress import progress_html, stage_rows
+
+
+def test_progress_is_by_bytes_and_falls_back_on_tasks():
+    stages = [StageProgress("j", "map", 0, 2, 256, 1024), StageProgress("j", "reduce", 1, 2, 0, 0)]
+    assert stage_rows(Progress("running", stages)) == [
+        ("map", 0.25, "256 B of 1 KiB, 0 of 2 tasks"),
+        ("reduce", 0.5, "1 of 2 tasks"),
+    ]
+
+
+def test_a_chain_shows_its_jobs_names_as_text_and_links_the_dashboard():
+    stages = [StageProgress(job, "map", 1, 2, 1, 2) for job in ("<i>first", "second")]
+    html = progress_html(Progress("running", stages, 2, "http://127.0.0.1:8787/status"))
+    assert "&lt;i&gt;first map" in html
+    assert 'href="http://127.0.0.1:8787/status"' in html
+
+
+def test_a_link_that_is_not_a_page_is_left_out():
+    assert "href" not in progress_html(Progress("running", dashboard_link="javascript:alert(1)"))

@@ -1,0 +1,113 @@
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from support.requirements import require
+from support.results import attempt, result_of, waves
+
+from mr_dask.core.context import BadRecord
+from mr_dask.core.errors import OutputError
+
+MARKUP = '"></style></title><script>document.body.remove()</script><img src=x>{{7*7}}'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def report_of(result, folder):
+    result.write_report(folder / "report.html")
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def marked_up_result():
+    attempts = [
+        attempt("map", 0, 0, 1, status="failed", error=f"error{MARKUP}"),
+        attempt("map", 0, 1, 9, attempt=1, source=f"file{MARKUP}", worker=f"worker{MARKUP}"),
+        attempt("reduce", 0, 9, 12, heaviest_keys=[(f"key{MARKUP}", 5)]),
+    ]
+    return result_of(
+        attempts,
+        {f"counter{MARKUP}": 1},
+        name=f"name{MARKUP}",
+        output_files=[f"output{MARKUP}\udcff"],
+        records=[(MARKUP, (1, 2))],
+        bad_records=[BadRecord(f"bad{MARKUP}", 7, MARKUP)],
+    )
+
+
+def assert_markup_is_text(html):
+    page = Page(html)
+    assert not page.tags & {"script", "img", "link"}
+    assert not page.attributes & {"src", "href"}
+    for place in ("error", "file", "worker", "key", "counter", "name", "output", "bad"):
+        assert f"{place}{MARKUP}" in page.text
+
+
+def test_markup_stays_text_in_a_page_that_loads_nothing(tmp_path):
+    assert_markup_is_text(report_of(marked_up_result(), tmp_path))
+
+
+def test_markup_stays_text_in_a_notebook():
+    html = marked_up_result()._repr_html_()
+    assert_markup_is_text(html)
+    assert "<html" not in html
+    assert "(1, 2)" in html
+
+
+def test_markup_stays_text_in_a_browser(tmp_path):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    require(chromium, "Install Chromium.")
+    report_of(marked_up_result(), tmp_path)
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = [chromium, "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/user", *offline]
+    url = (tmp_path / "report.html").as_uri()
+    shown = subprocess.run([*command, "--dump-dom", url], capture_output=True, check=True)
+    assert_markup_is_text(shown.stdout.decode())
+
+
+def test_the_page_has_each_section_and_the_remedy(tmp_path):
+    text = Page(report_of(marked_up_result(), tmp_path)).text
+    sections = (
+        "Timeline,Time by phase,Partition sizes,Heaviest keys,Counters,Errors,Skipped records"
+    )
+    for expected in (*sections.split(","), "Too few splits", "--max-split-size auto"):
+        assert expected in text
+
+
+def test_a_job_that_failed_before_any_task_has_a_page_without_its_password(tmp_path):
+    result = result_of([], error="ftp://ann:secret@host/file is gone")
+    text = Page(report_of(result, tmp_path)).text
+    assert "ftp://host/file is gone" in text
+    assert "No bottleneck" not in text
+
+
+def test_a_chain_has_a_section_for_each_job(tmp_path):
+    first = result_of(waves("map", 2, 1), {"PARSED": 12345}, name="parse")
+    last = result_of(waves("reduce", 2, 1, start=1), name="rank", _earlier=[first])
+    text = Page(report_of(last, tmp_path)).text
+    assert text.index("Job 1: parse") < text.index("12,345") < text.index("Job 2: rank")
+
+
+def test_the_page_stays_small_with_ten_thousand_tasks(tmp_path):
+    failures = [attempt("map", n, 0, 0.01, status="failed", error=f"no {n}") for n in range(200)]
+    attempts = waves("map", 8000, 0.1) + waves("reduce", 2000, 0.1, start=400) + failures
+    html = report_of(result_of(attempts), tmp_path)
+    assert len(html) < 400_000
+    assert "and 150 more" in html
+
+
+def test_a_report_that_cannot_be_written_says_where(tmp_path):
+    with pytest.raises(OutputError, match=r"missing/report\.html"):
+        report_of(result_of([]), tmp_path / "missing")
