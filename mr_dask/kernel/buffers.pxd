@@ -1,0 +1,64 @@
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_GET_LENGTH
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "buffers.h" namespace "mr_dask" nogil:
+    cppclass Buffer:
+        uint8_t* data()
+        size_t size()
+        void truncate(size_t size)
+        void swap(Buffer& other)
+        void release()
+        void reserve(size_t capacity) except +
+        uint8_t* extend(size_t count) except +
+        void push(uint8_t byte) except +
+        void append(const void* start, size_t count) except +
+        void push_varint(uint64_t number) except +
+        void push_big_endian(uint64_t number, int width) except +
+
+    cppclass Span:
+        const uint8_t* data
+        size_t size
+        Span take(size_t count) except +
+        uint8_t take_byte() except +
+        uint64_t take_varint() except +
+        Span take_sized() except +
+
+    Span span(const void* data, size_t size)
+    int compare(Span a, Span b)
+    uint64_t sort_prefix(const uint8_t* key, size_t size)
+    uint32_t table_hash(const uint8_t* key, size_t size)
+    bint same_key(const uint8_t* a, const uint8_t* b, size_t size)
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+    bint add_overflows "__builtin_add_overflow"(int64_t a, int64_t b, int64_t* total)
+    int leading_zeros "__builtin_clzll"(uint64_t number)
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+
+
+cdef inline Span span_of(bytes data) noexcept:
+    return span(PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline Span contents(Buffer& buffer) noexcept nogil:
+    return span(buffer.data(), buffer.size())
+
+
+cdef inline Span ascii_span(object text) noexcept:
+    return span(PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
+
+
+cdef inline bytes to_bytes(Span data):
+    return PyBytes_FromStringAndSize(<const char*>data.data, data.size)
+
+
+cdef inline bytes to_utf8(str text):
+    return text.encode("utf-8", "surrogatepass")
+
+
+cdef inline str from_utf8(Span data):
+    return PyUnicode_DecodeUTF8(<const char*>data.data, data.size, "surrogatepass")

@@ -1,0 +1,98 @@
+"""The loop that calls a mapper or reducer on each record, and checks what it gives back."""
+
+import reprlib
+
+from mr_dask.core.attempt import AttemptCancelled
+from mr_dask.core.errors import UsageError
+
+cdef object END = object()
+cdef object NOTHING = iter(())
+
+
+cdef class Pulse:
+    """Lets another thread see that an attempt's loops are turning, and stop them."""
+
+    cdef int stop(self) except -1:
+        raise AttemptCancelled
+
+
+cdef class Calls:
+    """The pairs that `function(key, value)` gives for each record; the records if it is None.
+
+    While `busy`, `key` is that of the record being worked on, for error messages.
+    """
+
+    def __init__(self, records, function, str role, Pulse pulse not None):
+        self.records = iter(records)
+        self.function = function
+        self.results = NOTHING
+        self.role = role
+        self.pulse = pulse
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        pair = self.next_pair()
+        if pair is None:
+            raise StopIteration
+        return pair
+
+    cdef tuple next_pair(self):
+        """None at the end."""
+        pair = next_or(self.results, END)
+        while pair is END:
+            if not self.call_next():
+                return None
+            pair = next_or(self.results, END)
+        beat(self.pulse)
+        self.pairs_out += 1
+        if type(pair) is tuple and len(<tuple>pair) == 2:
+            return <tuple>pair
+        return as_pair(pair, self.role)
+
+    cdef bint call_next(self) except -1:
+        self.busy = False
+        self.results = NOTHING
+        record = next_or(self.records, END)
+        if record is END:
+            return False
+        beat(self.pulse)
+        if type(record) is not tuple or len(<tuple>record) != 2:
+            record = as_pair(record, "record reader")
+        self.records_in += 1
+        self.key = (<tuple>record)[0]
+        self.busy = True
+        if self.function is None:
+            self.results = iter((record,))
+            return True
+        try:
+            results = self.function(self.key, (<tuple>record)[1])
+        except StopIteration as error:
+            # Passed on, it would look like the end of the input.
+            raise RuntimeError(f"The {self.role} raised StopIteration.") from error
+        if results is not None:
+            self.results = iterate(results, self.role)
+        return True
+
+
+cdef inline object iterate(object results, str role):
+    if isinstance(results, (str, bytes, dict)):
+        raise not_pairs(results, role, "returned")
+    try:
+        return iter(results)
+    except TypeError:
+        raise not_pairs(results, role, "returned") from None
+
+
+cpdef tuple as_pair(object item, str role):
+    if isinstance(item, (tuple, list)) and len(item) == 2:
+        return tuple(item)
+    raise not_pairs(item, role, "gave")
+
+
+cdef object not_pairs(object found, str role, str verb):
+    return UsageError(
+        f"The {role} {verb} {reprlib.repr(found)} where (key, value) pairs belong.\n"
+        "Write `yield key, value`, or return a list of pairs: [(key, value)]."
+    )

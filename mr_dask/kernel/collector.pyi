@@ -1,0 +1,13 @@
+from mr_dask.kernel.calls import Calls
+from mr_dask.kernel.columns import Column
+from mr_dask.kernel.routing import Router
+from mr_dask.kernel.spill import Spill
+from mr_dask.kernel.values import Pickler
+
+class Collector:
+    def __init__(
+        self, router: Router, combiner: object, pickler: Pickler, budget: int, max_pair_size: int
+    ) -> None: ...
+    def add_pairs(self, pairs: Calls) -> bool: ...
+    def add_columns(self, keys: Column, values: Column, row: int) -> int: ...
+    def spill(self) -> Spill: ...

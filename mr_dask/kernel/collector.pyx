@@ -1,0 +1,312 @@
+"""Gathers a map's pairs in memory, by key, until they fill its budget.
+
+Each pair is encoded at once, so it keeps the state it was yielded in. A small batch of them is
+then looked up together in an open-addressed table, which lets their cache misses overlap. A new
+key becomes a group in the arena. A known key's value is folded into its group, or added to the
+log. Only groups are sorted, so the work grows with the distinct keys.
+
+One key may have several groups: when a value cannot be folded, or when so few keys repeat that
+hashing is given up. The sort is stable, so its values stay in order all the same.
+"""
+
+cimport cython
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.math cimport isnan
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from mr_dask.kernel.arena cimport (
+    ENCODED, INTEGER, REAL, Group, Holding, Number, group_at, key_of,
+)
+from mr_dask.kernel.buffers cimport (
+    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, add_overflows, ascii_span, prefetch, same_key,
+    table_hash,
+)
+from mr_dask.kernel.calls cimport Calls
+from mr_dask.kernel.columns cimport CONSTANT, INTEGERS, REALS, STRINGS, Column, is_null
+from mr_dask.kernel.folds cimport ADD, LEAST, NO_FOLD, Fold, Operation
+from mr_dask.kernel.keys cimport STR, put_key
+from mr_dask.kernel.routing cimport Router
+from mr_dask.kernel.spill cimport Spill
+from mr_dask.kernel.values cimport put_value
+
+from mr_dask.core.errors import UsageError
+from mr_dask.core.sizes import format_size
+
+cdef enum:
+    BATCH_PAIRS = 128
+    BATCH_BYTES = 16384
+    # Two entries while sorting, and up to six slots while the table grows.
+    BYTES_PER_GROUP = 48
+    # After this many pairs, hashing stops if nine keys in ten were new. A combiner gains more
+    # from repeats, so it waits longer for them.
+    TRIAL_PAIRS = 1 << 17
+    TRIAL_PAIRS_COMBINING = 1 << 22
+
+cdef struct Slot:
+    uint32_t hash
+    # 0 in an empty slot: the arena's first word is left unused.
+    uint32_t handle
+
+# A pair in the batch: its key, sized shape and value lie at these offsets.
+cdef struct Waiting:
+    size_t key, shape, value, end
+    uint32_t hash
+    Holding holding
+    Number number
+
+
+@cython.final
+cdef class Collector:
+    cdef Buffer batch, shape, arena, log, table
+    cdef Waiting[BATCH_PAIRS] waiting
+    cdef size_t waiting_count, groups, slot_mask, budget, batch_bytes, max_pair_size
+    cdef uint64_t pairs, trial_pairs
+    cdef bint hashing, fully_folded, full
+    cdef Operation operation
+    cdef Router router
+    cdef object pickler
+
+    def __init__(self, Router router not None, combiner, pickler, budget, max_pair_size):
+        self.router, self.pickler = router, pickler
+        # Handles and sizes are 32 bits.
+        self.budget, self.max_pair_size = min(budget, 1 << 30), min(max_pair_size, 1 << 31)
+        self.batch_bytes = min(BATCH_BYTES, self.budget // 8)
+        is_fold = isinstance(combiner, Fold) and type(combiner).__module__ == Fold.__module__
+        self.operation = (<Fold>combiner).operation if is_fold else NO_FOLD
+        self.trial_pairs = TRIAL_PAIRS if combiner is None else TRIAL_PAIRS_COMBINING
+        self.reset()
+
+    def add_pairs(self, Calls pairs not None):
+        """Take pairs until they end (True), or until it is time to spill (False)."""
+        cdef tuple pair
+        while not self.full:
+            pair = pairs.next_pair()
+            if pair is None:
+                return True
+            key = pair[0]
+            self.begin_pair()
+            if type(key) is str and PyUnicode_IS_COMPACT_ASCII(key):
+                self.add_text_key(ascii_span(key))
+            else:
+                put_key(key, self.batch, self.shape, 0)
+                self.end_key()
+            self.add_object(pair[1])
+            self.end_pair()
+        return False
+
+    def add_columns(self, Column keys not None, Column values not None, size_t row):
+        """Take rows from `row` on. Returns the first one left over, if it is time to spill."""
+        cdef Waiting* pair
+        cdef size_t length = min(keys.length, values.length)
+        cdef bint foldable = self.operation != NO_FOLD and values.kind in (INTEGERS, REALS)
+        while row < length and not self.full:
+            pair = self.begin_pair()
+            if keys.kind == STRINGS and not is_null(keys, row):
+                self.add_text_key(keys.string_at(row))
+            else:
+                keys.write_key(row, self.batch, self.shape, 0)
+                self.end_key()
+            if values.kind == CONSTANT:
+                self.add_object(values.source)
+            elif foldable and not is_null(values, row):
+                pair.holding = INTEGER if values.kind == INTEGERS else REAL
+                pair.number.integer = values.words[row]
+            else:
+                values.write_value(row, self.batch, self.pickler)
+            self.end_pair()
+            row += 1
+        return row
+
+    def spill(self):
+        """Sort all that was collected and hand it over, leaving the collector empty."""
+        self.insert_batch()
+        self.table.release()
+        cdef Spill spill = Spill.__new__(Spill)
+        spill.pairs, spill.is_combined = self.pairs, self.fully_folded
+        spill.sort(self.arena, self.log, self.groups, self.router)
+        self.reset()
+        return spill
+
+    cdef int reset(self) except -1:
+        self.groups = self.pairs = 0
+        self.hashing, self.full, self.fully_folded = True, False, self.operation != NO_FOLD
+        self.arena.reserve(self.budget + 2 * BATCH_BYTES)
+        self.arena.extend(8)
+        self.log.reserve(self.budget // 2 + 2 * BATCH_BYTES)
+        return self.resize_table(4 * BATCH_PAIRS)
+
+    cdef inline Waiting* begin_pair(self) noexcept:
+        cdef Waiting* pair = &self.waiting[self.waiting_count]
+        pair.key, pair.holding = self.batch.size(), ENCODED
+        return pair
+
+    cdef inline int add_text_key(self, Span utf8) except -1:
+        """What put_key and end_key would do for the commonest key, without the calls."""
+        cdef Waiting* pair = &self.waiting[self.waiting_count]
+        cdef uint8_t* to = self.batch.extend(utf8.size + 2)
+        to[0] = STR
+        memcpy(to + 1, utf8.data, utf8.size)
+        to[utf8.size + 1] = 0
+        pair.value = self.batch.size()
+        pair.shape = pair.value - 1
+        return 0
+
+    cdef inline int end_key(self) except -1:
+        cdef Waiting* pair = &self.waiting[self.waiting_count]
+        cdef size_t size = self.shape.size()
+        while size and self.shape.data()[size - 1] == 0:
+            size -= 1
+        pair.shape = self.batch.size()
+        self.batch.push_varint(size)
+        self.batch.append(self.shape.data(), size)
+        self.shape.truncate(0)
+        pair.value = self.batch.size()
+        return 0
+
+    cdef inline int add_object(self, object value) except -1:
+        cdef Waiting* pair = &self.waiting[self.waiting_count]
+        cdef int overflow
+        if self.operation != NO_FOLD:
+            if type(value) is int or (type(value) is bool and self.operation == ADD):
+                pair.number.integer = PyLong_AsLongLongAndOverflow(value, &overflow)
+                if not overflow:
+                    pair.holding = INTEGER
+                    return 0
+            elif type(value) is float:
+                pair.holding, pair.number.real = REAL, value
+                return 0
+        return put_value(value, self.batch, self.pickler)
+
+    cdef inline int end_pair(self) except -1:
+        cdef Waiting* pair = &self.waiting[self.waiting_count]
+        pair.end = self.batch.size()
+        if pair.end - pair.key > self.max_pair_size:
+            raise pair_too_large(pair.end - pair.key, self.max_pair_size)
+        self.waiting_count += 1
+        if self.waiting_count == BATCH_PAIRS or pair.end >= self.batch_bytes:
+            self.insert_batch()
+        return 0
+
+    cdef int insert_batch(self) except -1:
+        cdef size_t at
+        if self.hashing:
+            self.insert_hashed()
+        else:
+            for at in range(self.waiting_count):
+                self.add_group(&self.waiting[at])
+        self.pairs += self.waiting_count
+        self.waiting_count = 0
+        self.batch.truncate(0)
+        if self.hashing and self.pairs >= self.trial_pairs and 10 * self.groups > 9 * self.pairs:
+            self.hashing = self.fully_folded = False
+        # The log is copied once when it is put in order.
+        self.full = (
+            self.arena.size() + 2 * self.log.size() + BYTES_PER_GROUP * self.groups >= self.budget
+        )
+        return 0
+
+    cdef int insert_hashed(self) except -1:
+        if 2 * (self.groups + BATCH_PAIRS) > self.slot_mask:
+            self.resize_table(2 * (self.slot_mask + 1))
+        cdef Slot* slots = <Slot*>self.table.data()
+        cdef Waiting* pair
+        cdef Slot* slot
+        cdef size_t at
+        for at in range(self.waiting_count):
+            pair = &self.waiting[at]
+            pair.hash = table_hash(self.batch.data() + pair.key, pair.shape - pair.key)
+            prefetch(slots + (pair.hash & self.slot_mask))
+        for at in range(self.waiting_count):
+            slot = slots + (self.waiting[at].hash & self.slot_mask)
+            prefetch(group_at(self.arena.data(), slot.handle))
+            prefetch(<uint8_t*>group_at(self.arena.data(), slot.handle) + sizeof(Group) + 15)
+        for at in range(self.waiting_count):
+            pair = &self.waiting[at]
+            slot = self.find_slot(slots, pair)
+            if not (slot.handle and self.join_group(slot.handle, pair)):
+                slot.hash, slot.handle = pair.hash, self.add_group(pair)
+        return 0
+
+    cdef inline Slot* find_slot(self, Slot* slots, Waiting* pair) noexcept:
+        """The slot that holds this pair's key, or the empty one where it belongs."""
+        cdef size_t at = pair.hash & self.slot_mask, size = pair.shape - pair.key
+        cdef Span key
+        while slots[at].handle:
+            if slots[at].hash == pair.hash:
+                key = key_of(group_at(self.arena.data(), slots[at].handle))
+                if key.size == size and same_key(key.data, self.batch.data() + pair.key, size):
+                    break
+            at = (at + 1) & self.slot_mask
+        return slots + at
+
+    cdef inline bint join_group(self, uint32_t handle, Waiting* pair) except -1:
+        """False if the value cannot join this group."""
+        cdef Group* group = group_at(self.arena.data(), handle)
+        cdef size_t size = pair.end - pair.value
+        cdef uint8_t* to
+        if group.holding == pair.holding != ENCODED and fold(self.operation, group, pair.number):
+            return True
+        self.fully_folded = False
+        if group.holding != ENCODED or pair.holding != ENCODED:
+            return False
+        to = self.log.extend(sizeof(handle) + size)
+        memcpy(to, &handle, sizeof(handle))
+        memcpy(to + sizeof(handle), self.batch.data() + pair.value, size)
+        group.number.integer += size
+        group.logged_count += 1
+        return True
+
+    cdef uint32_t add_group(self, Waiting* pair) except 0:
+        cdef size_t size = pair.end - pair.key
+        cdef uint32_t handle = self.arena.size() // 8
+        cdef Group* group = <Group*>self.arena.extend((sizeof(Group) + size + 7) // 8 * 8)
+        group.key_size, group.tail_size = pair.shape - pair.key, pair.end - pair.shape
+        group.holding, group.logged_count = pair.holding, 0
+        group.number.integer = 0 if pair.holding == ENCODED else pair.number.integer
+        memcpy(group + 1, self.batch.data() + pair.key, size)
+        self.groups += 1
+        return handle
+
+    cdef int resize_table(self, size_t count) except -1:
+        cdef Buffer old
+        cdef size_t at, place
+        old.swap(self.table)
+        cdef Slot* old_slots = <Slot*>old.data()
+        cdef Slot* slots = <Slot*>self.table.extend(count * sizeof(Slot))
+        memset(slots, 0, count * sizeof(Slot))
+        self.slot_mask = count - 1
+        for at in range(old.size() // sizeof(Slot)):
+            if old_slots[at].handle:
+                place = old_slots[at].hash & self.slot_mask
+                while slots[place].handle:
+                    place = (place + 1) & self.slot_mask
+                slots[place] = old_slots[at]
+        return 0
+
+
+cdef inline bint fold(Operation operation, Group* group, Number value) noexcept:
+    """False where only Python's numbers give the right answer: an overflow, or a NaN to compare."""
+    cdef Number* held = &group.number
+    cdef int64_t total
+    if group.holding == INTEGER:
+        if operation == ADD:
+            if add_overflows(held.integer, value.integer, &total):
+                return False
+            held.integer = total
+        elif value.integer < held.integer if operation == LEAST else value.integer > held.integer:
+            held.integer = value.integer
+    elif operation == ADD:
+        held.real += value.real
+    elif isnan(value.real) or isnan(held.real):
+        return False
+    elif value.real < held.real if operation == LEAST else value.real > held.real:
+        held.real = value.real
+    return True
+
+
+cdef object pair_too_large(size_t size, size_t limit):
+    return UsageError(
+        f"A pair of {format_size(size)} is over the limit of {format_size(limit)}.\n"
+        "Yield it in pieces, or raise the setting mr-dask.max-record-size."
+    )

@@ -1,0 +1,68 @@
+"""Combiners and reducers that the collector can apply to numbers as they arrive."""
+
+
+cdef class Fold:
+    def __call__(self, key, values):
+        values = iter(values)
+        for result in values:
+            break
+        else:
+            return ()
+        if self.operation == ADD:
+            result = first_term(result)
+            for value in values:
+                result = result + value
+        elif self.operation == LEAST:
+            for value in values:
+                if is_less(value, result):
+                    result = value
+        else:
+            for value in values:
+                if is_less(result, value):
+                    result = value
+        return ((key, result),)
+
+    def __reduce__(self):
+        return type(self), ()
+
+    def __repr__(self):
+        return f"{type(self).__name__}()"
+
+
+cdef inline object first_term(object value):
+    """As sum() starts from 0, so that True counts as 1; but timedeltas and Counters add up too."""
+    if type(value) is int:
+        return value
+    if isinstance(value, (str, bytes)):
+        raise TypeError(f"Sum() got the text {value[:40]!r}. Convert it with int() or float().")
+    try:
+        return 0 + value
+    except TypeError:
+        return value
+
+
+cdef inline bint is_less(object a, object b) except -1:
+    # NaN is the greatest, as among keys. Python's own min() depends on where a NaN stands, so
+    # combining would change its answer.
+    return a < b or (b != b and a == a)
+
+
+cdef class Sum(Fold):
+    """Adds a key's values. Integers are exact at any size."""
+
+    def __cinit__(self):
+        self.operation = ADD
+
+
+cdef class Min(Fold):
+    """Keeps a key's least value; the first, if several are equal."""
+
+    def __cinit__(self):
+        self.operation = LEAST
+
+
+cdef class Max(Fold):
+    """Keeps a key's greatest value; the first, if several are equal."""
+
+    def __cinit__(self):
+        self.operation = GREATEST

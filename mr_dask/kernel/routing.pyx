@@ -1,0 +1,97 @@
+"""Which reducer a key goes to."""
+
+from libc.stdint cimport uint64_t, int8_t
+from libcpp.vector cimport vector
+
+from mr_dask.kernel.buffers cimport Buffer, compare, contents, span_of
+from mr_dask.kernel.keys cimport BYTES, END, STR, get_group, group_of, put_key
+
+import operator
+import reprlib
+
+from mr_dask.core.errors import UsageError
+
+
+cdef class Router:
+    """Routes by a hash that is the same on every machine and in every release."""
+
+    def __init__(self, partitions, group_prefix=0):
+        self.partitions = partitions
+        self.group_prefix = group_prefix
+
+    cdef uint32_t route(self, Span key, Span shape) except? 0:
+        cdef Span group = group_of(key, self.group_prefix)
+        if key.data[0] == STR or key.data[0] == BYTES:
+            key.take(1)
+            return hadoop_hash(key) % self.partitions
+        return mixing_hash(group, self.group_prefix != 0) % self.partitions
+
+    def partition_of(self, key):
+        cdef Buffer order, shape
+        put_key(key, order, shape, 0)
+        return self.route(contents(order), contents(shape))
+
+
+cdef uint32_t hadoop_hash(Span text) noexcept:
+    """hashCode() of a Text or BytesWritable, less its sign."""
+    cdef uint32_t code = 1
+    cdef size_t at
+    for at in range(text.size):
+        code = 31 * code + <int8_t>text.data[at]
+    return code & 0x7fffffff
+
+
+cdef uint64_t mixing_hash(Span order, bint lacks_end) noexcept:
+    """FNV-1a, then MurmurHash3's finaliser, without which the low bits are weak."""
+    cdef uint64_t code = 0xcbf29ce484222325ULL
+    cdef size_t at
+    for at in range(order.size + lacks_end):
+        code = (code ^ (order.data[at] if at < order.size else END)) * 0x100000001b3ULL
+    code = (code ^ code >> 33) * 0xff51afd7ed558ccdULL
+    code = (code ^ code >> 33) * 0xc4ceb9fe1a85ec53ULL
+    return code ^ code >> 33
+
+
+cdef class RangeRouter(Router):
+    """Routes by `boundaries`: the order bytes of the first group of each later partition."""
+
+    cdef list owners
+    cdef vector[Span] boundaries
+
+    def __init__(self, partitions, group_prefix, boundaries):
+        Router.__init__(self, partitions, group_prefix)
+        self.owners = list(boundaries)[:partitions - 1]
+        for boundary in self.owners:
+            self.boundaries.push_back(group_of(span_of(boundary), group_prefix))
+
+    cdef uint32_t route(self, Span key, Span shape) except? 0:
+        cdef Span group = group_of(key, self.group_prefix)
+        cdef size_t low = 0, high = self.boundaries.size(), middle
+        while low < high:
+            middle = (low + high) // 2
+            if compare(group, self.boundaries[middle]) < 0:
+                high = middle
+            else:
+                low = middle + 1
+        return low
+
+
+cdef class FunctionRouter(Router):
+    """Routes by a user's `partitioner(key, num_reducers)`."""
+
+    cdef object partitioner
+
+    def __init__(self, partitions, group_prefix, partitioner):
+        Router.__init__(self, partitions, group_prefix)
+        self.partitioner = partitioner
+
+    cdef uint32_t route(self, Span key, Span shape) except? 0:
+        group_of(key, self.group_prefix)
+        group = get_group(key, shape, self.group_prefix)
+        partition = self.partitioner(group, self.partitions)
+        if hasattr(partition, "__index__") and 0 <= operator.index(partition) < self.partitions:
+            return operator.index(partition)
+        raise UsageError(
+            f"The partitioner returned {reprlib.repr(partition)} for {reprlib.repr(group)}.\n"
+            f"Return a whole number from 0 to {self.partitions - 1}."
+        )

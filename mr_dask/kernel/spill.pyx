@@ -1,0 +1,133 @@
+"""A collector's groups, sorted, and written out as one run for each partition."""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcpy
+
+from mr_dask.kernel.arena cimport INTEGER, REAL, Group, group_at, key_of, tail_of, words_of
+from mr_dask.kernel.buffers cimport Span, contents, prefetch, span, to_bytes
+from mr_dask.kernel.segments cimport put_segment
+from mr_dask.kernel.sorting cimport sort_entries
+from mr_dask.kernel.values cimport V_INT, put_double, put_integer
+
+cdef enum:
+    LOOK_AHEAD = 12
+
+
+@cython.final
+cdef class Spill:
+    """`pairs` were collected, and `records` are left of them after folding.
+
+    If `is_combined`, folding left one value for each key, and no combiner need run.
+    """
+
+    cdef int sort(self, Buffer& arena, Buffer& log, size_t count, Router router) except -1:
+        """Take over the arena and the log, leaving both empty."""
+        cdef Entry* entries = <Entry*>self.entries.extend(count * sizeof(Entry))
+        cdef uint32_t handle = 1
+        cdef size_t at
+        cdef Group* group
+        self.arena.swap(arena)
+        self.count = count
+        for at in range(count):
+            group = group_at(self.arena.data(), handle)
+            entries[at].handle = handle
+            entries[at].partition = router.route(key_of(group), tail_of(group).take_sized())
+            self.records += 1 + group.logged_count
+            handle += words_of(group)
+        with nogil:
+            sort_entries(entries, count, self.arena.data())
+            if log.size():
+                self.gather_logged(log)
+            log.release()
+        return 0
+
+    cdef int gather_logged(self, Buffer& log) except -1 nogil:
+        """Lay the log's values out by group. A group's number then says where its own end."""
+        cdef Entry* entries = <Entry*>self.entries.data()
+        cdef size_t at, size, total = 0
+        cdef Group* group
+        cdef Span rest = contents(log)
+        cdef const uint8_t* value
+        cdef uint32_t handle
+        for at in range(self.count):
+            group = group_at(self.arena.data(), entries[at].handle)
+            if group.logged_count:
+                group.number.integer, total = total, total + group.number.integer
+        self.logged.extend(total)
+        while rest.size:
+            memcpy(&handle, rest.take(sizeof(handle)).data, sizeof(handle))
+            value = rest.data
+            rest.take_sized()
+            size = rest.data - value
+            group = group_at(self.arena.data(), handle)
+            memcpy(self.logged.data() + group.number.integer, value, size)
+            group.number.integer += size
+        return 0
+
+    def blocks(self, size_t block_size):
+        """Each block, with its partition."""
+        while self.done < self.count:
+            partition = (<Entry*>self.entries.data())[self.done].partition
+            with nogil:
+                self.fill_block(block_size)
+            yield partition, to_bytes(contents(self.block))
+        self.arena.release()
+        self.logged.release()
+        self.entries.release()
+
+    cdef int fill_block(self, size_t block_size) except -1 nogil:
+        cdef Entry* entries = <Entry*>self.entries.data()
+        cdef uint32_t partition = entries[self.done].partition
+        cdef uint8_t* ahead
+        self.block.truncate(0)
+        while self.done < self.count and entries[self.done].partition == partition:
+            if self.done + LOOK_AHEAD < self.count:
+                ahead = <uint8_t*>group_at(self.arena.data(), entries[self.done + LOOK_AHEAD].handle)
+                prefetch(ahead)
+                prefetch(ahead + 64)
+                prefetch(ahead + 128)
+            if not self.unwritten.count:
+                self.begin_group(entries[self.done])
+            if self.unwritten.count:
+                self.put_logged(block_size)
+            self.done += not self.unwritten.count
+            if self.block.size() >= block_size:
+                break
+        return 0
+
+    cdef int begin_group(self, Entry entry) except -1 nogil:
+        """Write a group's first value, and make its logged values the unwritten ones."""
+        cdef Group* group = group_at(self.arena.data(), entry.handle)
+        cdef Segment segment
+        segment.key, segment.count, segment.values = key_of(group), 1, tail_of(group)
+        segment.shape = segment.values.take_sized()
+        if group.holding == INTEGER or group.holding == REAL:
+            self.number.truncate(0)
+            if group.holding == INTEGER:
+                put_integer(V_INT, group.number.integer, self.number)
+            else:
+                put_double(group.number.real, self.number)
+            segment.values = contents(self.number)
+        put_segment(segment, self.block)
+        if group.logged_count:
+            segment.count = group.logged_count
+            segment.values = span(
+                self.logged.data() + self.logged_done, group.number.integer - self.logged_done
+            )
+            self.unwritten, self.logged_done = segment, group.number.integer
+        return 0
+
+    cdef int put_logged(self, size_t block_size) except -1 nogil:
+        """Write about a block's worth of the unwritten values."""
+        cdef Segment segment = self.unwritten
+        cdef Span rest = segment.values
+        if rest.size > block_size:
+            segment.count = 0
+            while segment.values.size - rest.size < block_size:
+                rest.take_sized()
+                segment.count += 1
+            segment.values.size -= rest.size
+        self.unwritten.values.take(segment.values.size)
+        self.unwritten.count -= segment.count
+        return put_segment(segment, self.block)

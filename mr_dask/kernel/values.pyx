@@ -1,0 +1,180 @@
+"""Values as bytes: each is its size, a tag, and its contents.
+
+The common types are written directly. Anything else goes to `pickler`, which has `dumps` and
+`loads`.
+"""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memmove
+
+from mr_dask.kernel.buffers cimport (
+    PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, leading_zeros, span, span_of,
+    to_bytes, to_utf8,
+)
+
+from datetime import date, datetime, timedelta
+
+cdef enum:
+    # Deeper values, and so all that contain themselves, are pickled whole.
+    MAX_DEPTH = 16
+
+cdef object EPOCH = datetime(1970, 1, 1)
+cdef object MICROSECOND = timedelta(microseconds=1)
+
+
+cdef int put_value(object value, Buffer& out, object pickler) except -1:
+    cdef size_t start = out.size()
+    if not put_nested(value, out, pickler, 0):
+        out.truncate(start)
+        put_pickle(value, out, pickler)
+    return 0
+
+
+cdef bint put_nested(object value, Buffer& out, object pickler, int depth) except -1:
+    """False if the value is too deep."""
+    cdef int overflow
+    cdef int64_t number
+    if type(value) is int:
+        number = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if overflow:
+            put_pickle(value, out, pickler)
+        else:
+            put_integer(V_INT, number, out)
+    elif type(value) is str:
+        if PyUnicode_IS_COMPACT_ASCII(value):
+            put_blob(V_STR, ascii_span(value), out)
+        else:
+            utf8 = to_utf8(value)
+            put_blob(V_STR, span_of(utf8), out)
+    elif type(value) is bytes:
+        put_blob(V_BYTES, span_of(value), out)
+    elif type(value) is float:
+        put_double(value, out)
+    elif value is None or type(value) is bool:
+        put_blob(V_NONE if value is None else V_TRUE if value else V_FALSE, span(NULL, 0), out)
+    elif type(value) is tuple or type(value) is list or type(value) is dict:
+        return depth < MAX_DEPTH and put_container(value, out, pickler, depth + 1)
+    elif type(value) is date:
+        put_integer(V_DATE, (value - EPOCH.date()).days, out)
+    elif type(value) is datetime and value.tzinfo is None and not value.fold:
+        put_integer(V_DATETIME, (value - EPOCH) // MICROSECOND, out)
+    else:
+        put_pickle(value, out, pickler)
+    return True
+
+
+cdef bint put_container(object items, Buffer& out, object pickler, int depth) except -1:
+    cdef size_t start
+    if type(items) is dict:
+        start = open_value(V_DICT, out)
+        for key, item in (<dict>items).items():
+            if not (put_nested(key, out, pickler, depth) and put_nested(item, out, pickler, depth)):
+                return False
+    else:
+        start = open_value(V_TUPLE if type(items) is tuple else V_LIST, out)
+        for item in items:
+            if not put_nested(item, out, pickler, depth):
+                return False
+    close_value(start, out)
+    return True
+
+
+cdef int put_pickle(object value, Buffer& out, object pickler) except -1:
+    cdef bytes pickled = pickler.dumps(value)
+    return put_blob(V_PICKLE, span_of(pickled), out)
+
+
+cdef int put_integer(uint8_t tag, int64_t number, Buffer& out) except -1 nogil:
+    cdef uint64_t zigzag = (<uint64_t>number << 1) ^ <uint64_t>(number >> 63)
+    cdef int width = 8 - leading_zeros(zigzag | 1) // 8
+    cdef uint8_t* to = out.extend(2 + width)
+    to[0], to[1] = 1 + width, tag
+    memcpy(to + 2, &zigzag, 8)  # The excess falls in the buffer's slack.
+    return 0
+
+
+cdef int put_double(double number, Buffer& out) except -1 nogil:
+    return put_blob(V_FLOAT, span(&number, 8), out)
+
+
+cdef int put_blob(uint8_t tag, Span data, Buffer& out) except -1 nogil:
+    out.push_varint(1 + data.size)
+    out.push(tag)
+    out.append(data.data, data.size)
+    return 0
+
+
+cdef size_t open_value(uint8_t tag, Buffer& out) except? 0:
+    """Begin a value of unknown size. Pass what this returns to close_value."""
+    out.push(0)
+    out.push(tag)
+    return out.size() - 2
+
+
+cdef int close_value(size_t start, Buffer& out) except -1:
+    cdef size_t size = out.size() - start - 1
+    cdef Buffer header
+    if size < 0x80:
+        out.data()[start] = size
+        return 0
+    header.push_varint(size)
+    out.extend(header.size() - 1)
+    memmove(out.data() + start + header.size(), out.data() + start + 1, size)
+    memcpy(out.data() + start, header.data(), header.size())
+    return 0
+
+
+cdef object get_value(Span& values, object pickler):
+    """Take the first of `values`."""
+    return get_nested(values, pickler, 0)
+
+
+cdef object get_nested(Span& values, object pickler, int depth):
+    cdef Span value = values.take_sized()
+    cdef uint8_t tag = value.take_byte()
+    cdef double number
+    if tag == V_INT:
+        return get_integer(value)
+    if tag == V_STR:
+        return from_utf8(value)
+    if tag == V_BYTES:
+        return to_bytes(value)
+    if tag == V_FLOAT:
+        memcpy(&number, value.take(8).data, 8)
+        return number
+    if tag <= V_TRUE:
+        return None if tag == V_NONE else tag == V_TRUE
+    if tag == V_DATE:
+        return EPOCH.date() + timedelta(days=get_integer(value))
+    if tag == V_DATETIME:
+        return EPOCH + MICROSECOND * get_integer(value)
+    if tag == V_PICKLE:
+        return pickler.loads(to_bytes(value))
+    if tag > V_DICT or depth > MAX_DEPTH:
+        raise ValueError("an encoded value has an unknown tag, or is nested too deep")
+    items = []
+    while value.size:
+        items.append(get_nested(value, pickler, depth + 1))
+    if tag == V_DICT:
+        return dict(zip(items[::2], items[1::2]))
+    return tuple(items) if tag == V_TUPLE else items
+
+
+cdef inline int64_t get_integer(Span digits) noexcept:
+    cdef uint64_t zigzag = 0
+    while digits.size:
+        digits.size -= 1
+        zigzag = zigzag << 8 | digits.data[digits.size]
+    return (zigzag >> 1) ^ -(zigzag & 1)
+
+
+def encode_value(value, pickler):
+    cdef Buffer out
+    put_value(value, out, pickler)
+    return to_bytes(contents(out))
+
+
+def decode_value(bytes encoded not None, pickler):
+    cdef Span values = span_of(encoded)
+    return get_value(values, pickler)
