@@ -1,0 +1,1 @@
+"""Measurements of mr_dask against its targets and its peers. Run `python -m benchmarks --help`."""
