@@ -1,0 +1,18 @@
+"""No output at all."""
+
+from typing import Any
+
+from mr_dask.core.context import TaskContext
+from mr_dask.protocol.output import OutputFormat, RecordWriter
+
+
+class NullOutputFormat(OutputFormat[Any, Any]):
+    """Drops every pair, for a job that is run for its counters or its side effects."""
+
+    def create_record_writer(self, context: TaskContext) -> RecordWriter[Any, Any]:
+        return _NullWriter()
+
+
+class _NullWriter(RecordWriter[Any, Any]):
+    def write(self, key: Any, value: Any) -> None:
+        pass

@@ -1,0 +1,55 @@
+"""Pairs as lines of text."""
+
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+from mr_dask.core.context import TaskContext
+from mr_dask.core.errors import UsageError
+from mr_dask.kernel.text_writer import LineWriter
+from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.output import RecordWriter
+from mr_dask.storage.location import PathLike
+
+
+class TextOutputFormat(FileOutputFormat[Any, Any]):
+    """Writes `key<TAB>value<LF>` in UTF-8: bytes as they are, and anything else by `str`.
+
+    A None is left out, with its separator. It takes FileOutputFormat's arguments, and:
+
+    Args:
+        separator: What stands between key and value.
+        allow_line_breaks: Write a key or value that holds CR or LF, rather than refuse it.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        separator: str = "\t",
+        allow_line_breaks: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(path, **options)
+        if not isinstance(separator, str) or (
+            not allow_line_breaks and {"\r", "\n"} & set(separator)
+        ):
+            raise UsageError(f"separator cannot be {separator!r}.\nGive text with no line break.")
+        self.separator = separator
+        self.allow_line_breaks = allow_line_breaks
+
+    def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
+        return _TextWriter(LineWriter(stream, self.separator.encode(), self.allow_line_breaks))
+
+
+class _TextWriter(RecordWriter[Any, Any]):
+    def __init__(self, lines: LineWriter) -> None:
+        self._lines = lines
+
+    def write(self, key: Any, value: Any) -> None:
+        self._lines.write(key, value)
+
+    def _write_all(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        self._lines.write_all(pairs)
+
+    def close(self) -> None:
+        self._lines.flush()

@@ -1,0 +1,80 @@
+"""What may be written over, and what may not."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from functools import cache
+
+from mr_dask.core.errors import OutputError
+from mr_dask.protocol.claim import RunFolder
+from mr_dask.storage.location import Location
+from mr_dask.storage.manifest import MANIFEST, WORK_INSIDE, published_paths
+from mr_dask.storage.stores import LocalDisk, names_in, store_of
+
+
+def check_can_be_folder(output: Location) -> None:
+    if output.fs.isfile(output.path):
+        raise OutputError(f"{output.url} is a file.\nGive the name of a new folder as the output.")
+    is_fixed = output.path == "/" or (
+        _is_local(output) and (os.path.ismount(output.path) or output.path == os.getcwd())
+    )
+    if is_fixed:
+        raise OutputError(
+            f"{output.url} is a mount point or the current folder, which a commit cannot replace.\n"
+            "Give a new folder inside it as the output."
+        )
+
+
+def check_replaceable(output: Location, overwrite: bool) -> None:
+    if not set(names_in(output)) - {WORK_INSIDE}:
+        return
+    if published_paths(output) is None:
+        raise OutputError(
+            f"{output.url} already exists, and has no {MANIFEST} manifest of mr_dask's, so it is "
+            "never overwritten.\nChoose another output, or remove the folder yourself."
+        )
+    if not overwrite:
+        raise OutputError(
+            f"{output.url} already exists.\n"
+            "Choose another output, or replace it with overwrite=True (--overwrite)."
+        )
+
+
+def check_holds_no_input(run: RunFolder, inputs: Sequence[Location]) -> None:
+    output = run.output
+    if not output.fs.exists(output.path):
+        return
+
+    @cache
+    def lies_within(local_folder: str) -> bool:
+        parent = os.path.dirname(local_folder)
+        if os.path.exists(local_folder) and os.path.samefile(local_folder, output.path):
+            return True
+        return parent != local_folder and lies_within(parent)
+
+    @cache
+    def leads_within(local_folder: str) -> bool:
+        return lies_within(local_folder) or lies_within(os.path.realpath(local_folder))
+
+    def holds(file: Location) -> bool:
+        if _is_local(file) and _is_local(output):
+            return leads_within(os.path.dirname(file.path)) or (
+                os.path.islink(file.path) and lies_within(os.path.realpath(file.path))
+            )
+        # A server has many names. It is the same one if it has this run's folder.
+        is_below = _plain(file.path).startswith(_plain(output.path) + "/")
+        return is_below and bool(file.fs.exists(run.location.path))
+
+    for file in filter(holds, inputs):
+        raise OutputError(
+            f"{output.url} holds the input {file.url}, which writing there would destroy.\n"
+            "Choose an output outside the input."
+        )
+
+
+def _is_local(location: Location) -> bool:
+    return isinstance(store_of(location), LocalDisk)
+
+
+def _plain(path: str) -> str:
+    return posixpath.normpath(path).lstrip("/")

@@ -1,0 +1,150 @@
+"""Sends pairs to subfolders named after their keys, as `year=2026/country=fr`."""
+
+import datetime
+import numbers
+import pickle
+import re
+import reprlib
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import lru_cache
+from typing import IO, Any, TypeAlias
+from urllib.parse import quote
+
+import cloudpickle
+
+from mr_dask.core.attempt import current_attempt
+from mr_dask.core.errors import UsageError
+from mr_dask.protocol.output import RecordWriter
+from mr_dask.storage.stores import explaining
+
+PartitionBy: TypeAlias = str | tuple[str, ...]
+OpenWriter: TypeAlias = Callable[[str], AbstractContextManager[RecordWriter[Any, Any]]]
+_Routed: TypeAlias = tuple[str, Any, Any]
+
+MAX_OPEN_WRITERS = 8
+_OVERFLOW_FILES = 16
+_MAX_NAME_BYTES = 255
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Readers skip a name that starts with an underscore or a dot.
+_COLUMN = re.compile(r"[^\W_][\w-]*")
+
+
+def parse_partition_by(given: str | Sequence[str]) -> PartitionBy:
+    columns = tuple(given) if isinstance(given, list | tuple) else (given,)
+    are_names = all(isinstance(name, str) and _COLUMN.fullmatch(name) for name in columns)
+    if not columns or not are_names or len(set(columns)) < len(columns):
+        raise UsageError(
+            f"partition_by cannot be {given!r}.\nGive a name for the key, or a list of different "
+            "names for its first fields. A name has letters and digits, and then also _ and -."
+        )
+    return given if isinstance(given, str) else tuple(given)
+
+
+def folder_for(key: Any, partition_by: PartitionBy) -> str:
+    if isinstance(partition_by, str):
+        return _folder_name(partition_by, _text_of(key))
+    if not isinstance(key, tuple) or len(key) < len(partition_by):
+        raise UsageError(
+            f"The key {reprlib.repr(key)} has no field for each of partition_by="
+            f"{list(partition_by)}.\nYield tuples as keys, or give one name for the whole key."
+        )
+    return "/".join(map(_folder_name, partition_by, map(_text_of, key)))
+
+
+def _text_of(field: Any) -> str | bytes | None:
+    if field is None or isinstance(field, str | bytes):
+        return field
+    if isinstance(field, bool):
+        return str(field).lower()
+    if isinstance(field, numbers.Number | datetime.date):
+        return str(field)
+    raise UsageError(
+        f"A folder cannot be named after the {type(field).__name__} {reprlib.repr(field)}.\n"
+        "Use text, numbers or dates as keys, and for tuples give partition_by a list of names."
+    )
+
+
+@lru_cache(maxsize=4096)
+def _folder_name(column: str, text: str | bytes | None) -> str:
+    name = f"{column}={_escaped(text)}"
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise UsageError(
+            f"The key {reprlib.repr(text)} makes a folder name of over {_MAX_NAME_BYTES} bytes.\n"
+            "Partition by something shorter."
+        )
+    return name
+
+
+def _escaped(text: str | bytes | None) -> str:
+    if text is None:
+        return _NULL
+    if isinstance(text, bytes):
+        escaped = quote(text, safe="")
+    else:
+        # Letters beyond ASCII stay, as Hive would not decode their escapes as UTF-8.
+        escaped = "".join(
+            char if char.isalnum() else quote(char, safe="", errors="surrogatepass")
+            for char in text
+        )
+    return f"%5F{escaped[1:]}" if escaped == _NULL else escaped
+
+
+def write_routed(
+    pairs: Iterable[tuple[Any, Any]], partition_by: PartitionBy, open_writer: OpenWriter
+) -> None:
+    """Give each folder's pairs, in order, to one writer, with few writers open at once.
+
+    The first folders to appear are written directly. The pairs of the others wait in temporary
+    files, spread by folder, and each such file is then routed in the same way. Closing and
+    reopening writers would instead make a file per record, when keys come in no order.
+    """
+    routed = ((folder_for(key, partition_by), key, value) for key, value in pairs)
+    _route(routed, open_writer, depth=0)
+
+
+def _route(routed: Iterable[_Routed], open_writer: OpenWriter, depth: int) -> None:
+    writers: dict[str, RecordWriter[Any, Any]] = {}
+    with _Overflow(depth) as overflow:
+        with ExitStack() as open_writers:
+            for folder, key, value in routed:
+                if folder not in writers and len(writers) < MAX_OPEN_WRITERS:
+                    writers[folder] = open_writers.enter_context(open_writer(folder))
+                if folder in writers:
+                    writers[folder].write(key, value)
+                else:
+                    overflow.add((folder, key, value))
+        writers.clear()
+        for waiting in overflow.groups():
+            _route(waiting, open_writer, depth + 1)
+
+
+class _Overflow(ExitStack):
+    """Pairs set aside in nameless files, which not even a killed worker leaves behind."""
+
+    def __init__(self, depth: int) -> None:
+        super().__init__()
+        self._depth = depth
+        self._files: dict[int, IO[bytes]] = {}
+
+    def add(self, record: _Routed) -> None:
+        number = hash((self._depth, record[0])) % _OVERFLOW_FILES
+        pickled = cloudpickle.dumps(record)
+        with explaining(tempfile.gettempdir(), "set pairs aside"):
+            if number not in self._files:
+                self._files[number] = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._files[number].write(pickled)
+
+    def groups(self) -> Iterator[Iterator[_Routed]]:
+        return map(_read_back, self._files.values())
+
+
+def _read_back(file: IO[bytes]) -> Iterator[_Routed]:
+    attempt = current_attempt()
+    with file:
+        end = file.tell()
+        file.seek(0)
+        while file.tell() < end:
+            attempt.stop_if_cancelled()
+            yield pickle.load(file)

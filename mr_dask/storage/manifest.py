@@ -1,0 +1,122 @@
+"""The `_SUCCESS` manifest, and the signs by which a reader knows an unfinished commit."""
+
+import json
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mr_dask.core.errors import InputError
+from mr_dask.storage.location import Location
+from mr_dask.storage.stores import parent_of, store_of
+
+MANIFEST = "_SUCCESS"
+# The work folder lies inside the output on an object store, and beside it elsewhere.
+WORK_INSIDE = "_mr-dask"
+_WORK_BESIDE_SUFFIX = ".mr-dask"
+# In the work folder during a commit: the names in flux, or the old output between two renames.
+JOURNAL = "journal.json"
+REPLACED = "replaced"
+
+_FORMAT = "mr-dask"
+_VERSION = 1
+
+
+def work_folder(output: Location) -> Location:
+    """Where the jobs that write to `output`, a resolved location, keep claims and staged files."""
+    if store_of(output).has_folders:
+        return parent_of(output) / f".{posixpath.basename(output.path)}{_WORK_BESIDE_SUFFIX}"
+    return output / WORK_INSIDE
+
+
+def write_document(file: Location, fields: Mapping[str, Any]) -> None:
+    """Store JSON that is marked as ours, and versioned."""
+    text = json.dumps({"format": _FORMAT, "version": _VERSION, **fields}, indent=1)
+    file.fs.pipe_file(file.path, f"{text}\n".encode())
+
+
+def read_document(file: Location) -> dict[str, Any] | None:
+    """What `write_document` stored; None if the file is missing or is something else."""
+    try:
+        document = json.loads(file.fs.cat_file(file.path))
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+        return None
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        return None
+    if document.get("version") != _VERSION:
+        raise InputError(
+            f"{file.url} has version {document.get('version')!r}, and this mr_dask reads version "
+            f"{_VERSION}.\nUpgrade mr_dask."
+        )
+    return document
+
+
+def write_manifest(folder: Location, sizes: Mapping[str, int], counters: Mapping[str, int]) -> None:
+    files = [{"path": path, "size": size} for path, size in sizes.items()]
+    write_document(folder / MANIFEST, {"files": files, "counters": dict(sorted(counters.items()))})
+
+
+def published_paths(folder: Location) -> list[str] | None:
+    """The relative paths in the folder's manifest; None if it has no manifest of ours."""
+    return listed_paths(folder / MANIFEST)
+
+
+def listed_paths(file: Location) -> list[str] | None:
+    """The paths under `files` in a manifest or journal. None of them leads out of its folder."""
+    if (document := read_document(file)) is None:
+        return None
+    try:
+        paths = [entry["path"] for entry in document["files"]]
+        if not any(path.startswith("/") or ".." in path.split("/") for path in paths):
+            return paths
+    except (KeyError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{file.url} is damaged.\nRestore it, or delete it to use the files as they are.")
+
+
+def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
+    """The relative paths that our manifest publishes, given all the names listed in `folder`.
+
+    None if the folder is not an output of ours.
+    """
+    present = set(names)
+    _check_no_subfolder_mid_commit(folder, present)
+    if MANIFEST not in present and WORK_INSIDE not in present:
+        return None
+    # The journal outlasts the writing of the manifest, so looking in this order misses neither.
+    unfinished = WORK_INSIDE in present and (
+        len(present) == 1 or folder.fs.exists((folder / WORK_INSIDE / JOURNAL).path)
+    )
+    paths = published_paths(folder)
+    if paths is None and unfinished:
+        raise _incomplete_commit(folder)
+    for path in paths or ():
+        if path.partition("/")[0] not in present:
+            raise InputError(
+                f"{folder.url}: incomplete commit: {MANIFEST} lists {path}, which is missing.\n"
+                f"Run the job that wrote it again, or delete {MANIFEST} to read what is there."
+            )
+    return paths
+
+
+def check_not_mid_commit(missing: Location) -> None:
+    """Raise if `missing` is absent only because a commit has moved it aside."""
+    store = store_of(missing)
+    if store.has_folders:
+        replaced = work_folder(store.resolve(missing)) / REPLACED
+        if replaced.fs.exists(replaced.path):
+            raise _incomplete_commit(missing)
+
+
+def _check_no_subfolder_mid_commit(folder: Location, present: set[str]) -> None:
+    for name in present:
+        if name.startswith(".") and name.endswith(_WORK_BESIDE_SUFFIX):
+            output = name[1:].removesuffix(_WORK_BESIDE_SUFFIX)
+            if output not in present:
+                check_not_mid_commit(folder / output)
+
+
+def _incomplete_commit(folder: Location) -> InputError:
+    return InputError(
+        f"{folder.url}: incomplete commit: a job is writing here, or died while it did.\n"
+        "Wait for that job, or run it again."
+    )
