@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import InputError, UsageError, describe_place
 from mr_dask.storage import decoders, encoders
-from mr_dask.storage.decoders import PIECE_SIZE, DecodeError, Source
+from mr_dask.storage.decoders import PIECE_SIZE, DecodeError, Source, join_within
 from mr_dask.storage.piece_stream import open_pieces
 
 
@@ -66,19 +66,19 @@ def suffix_of(codec: str | None) -> str:
 
 def decompressing(stream: BinaryIO, codec: str, path: str) -> BinaryIO:
     """The plain bytes of `stream`, which is closed with it. Seeking back decodes afresh."""
-    decode = _codec(codec).decode
-    limit = current_attempt().settings.max_record_size
-    source = Source(stream, limit)
+    source = Source(stream, current_attempt().settings.max_record_size)
 
     def from_the_start() -> Iterator[bytes]:
-        nonlocal source
         if source.offset:
-            stream.seek(0)
-            source = Source(stream, limit)
+            source.seek(0)
         with explaining(source, codec, path):
-            yield from decode(source)
+            yield from decode(source, codec)
 
     return open_pieces(lambda offset: (0, from_the_start()), stream)
+
+
+def decode(source: Source, codec: str) -> Iterator[bytes]:
+    return _codec(codec).decode(source)
 
 
 @contextmanager
@@ -87,25 +87,17 @@ def explaining(source: Source, codec: str, path: str) -> Iterator[None]:
     try:
         yield
     except DecodeError as error:
-        raise undecodable(path, source.offset, codec, error) from None
-
-
-def undecodable(path: str, offset: int, codec: str, reason: object) -> InputError:
-    return InputError(
-        f"{describe_place(path, offset)}: the {codec} data up to here cannot be read: {reason}.\n"
-        f"Get an intact copy. If the file is not {codec}, name its codec with `compression`, "
-        "or pass None."
-    )
+        raise InputError(
+            f"{describe_place(path, source.offset)}: "
+            f"the {codec} data up to here cannot be read: {error}.\n"
+            f"Get an intact copy. If the file is not {codec}, name its codec with `compression`, "
+            "or pass None."
+        ) from None
 
 
 def decompress(data: bytes, codec: str, limit: int) -> bytes:
     """One block of a container file. Raises DecodeError rather than expand past `limit`."""
-    plain = bytearray()
-    for piece in _codec(codec).decode(Source(io.BytesIO(data), limit)):
-        if len(plain) + len(piece) > limit:
-            raise DecodeError("it expands to more than mr-dask.max-record-size")
-        plain += piece
-    return bytes(plain)
+    return join_within(decode(Source(io.BytesIO(data), limit), codec), limit)
 
 
 def compress(data: bytes, codec: str) -> bytes:

@@ -3,7 +3,8 @@
 import bz2
 import lzma
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from enum import IntFlag
 from typing import Any, BinaryIO, TypeAlias
 
 from mr_dask.core.sizes import KIB, MIB, format_size
@@ -13,9 +14,17 @@ PIECE_SIZE = 256 * KIB
 # What the strongest presets of xz and zstd need, however low the record limit is set.
 _STANDARD_WINDOW = 128 * MIB
 
+_GZIP_MAGIC = b"\x1f\x8b\x08"
 _SNAPPY_MAGIC = b"\xff\x06\x00\x00sNaPpY"
 _LZ4_MAGIC = b"\x04\x22\x4d\x18"
 _SKIPPABLE_FRAME_MAGIC = b"\x2a\x4d\x18"
+
+
+class _GzipFlag(IntFlag):
+    HEADER_CRC = 2
+    EXTRA = 4
+    NAME = 8
+    COMMENT = 16
 
 
 class DecodeError(Exception):
@@ -40,6 +49,9 @@ class Source:
         self.offset += len(data)
         return data
 
+    def seek(self, offset: int) -> None:
+        self.offset, self._returned = self._stream.seek(offset), b""
+
     def unread(self, data: bytes) -> None:
         self._returned = data + self._returned
         self.offset -= len(data)
@@ -50,16 +62,19 @@ class Source:
         return data
 
     def take(self, size: int) -> bytes:
-        self.check_size(size)
-        if len(data := self._fill(size)) < size:
-            raise DecodeError("it is cut off")
-        return data
-
-    def check_size(self, size: int) -> None:
         if size > self.limit:
             raise DecodeError(
                 f"a block claims {format_size(size)}, which is over mr-dask.max-record-size"
             )
+        if len(data := self._fill(size)) < size:
+            raise DecodeError("it is cut off")
+        return data
+
+    def skip_past(self, byte: bytes) -> None:
+        found = rest = b""
+        while not found:
+            _, found, rest = (self.read() or self.take(1)).partition(byte)
+        self.unread(rest)
 
     def has_member(self) -> bool:
         """Skip the zeros that tapes and xz pad with, and tell whether anything follows."""
@@ -70,10 +85,11 @@ class Source:
         return False
 
     def _fill(self, size: int) -> bytes:
-        data = self.read(size)
-        while len(data) < size and (more := self.read(size - len(data))):
-            data += more
-        return data
+        parts = []
+        while size and (part := self.read(size)):
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)
 
 
 Decoder: TypeAlias = Callable[[Source], Iterator[bytes]]
@@ -95,6 +111,15 @@ def decode_member(source: Source, decompressor: Any, error: type[Exception]) -> 
     source.unread(decompressor.unused_data or b"")
 
 
+def join_within(pieces: Iterable[bytes], limit: int) -> bytes:
+    plain = bytearray()
+    for piece in pieces:
+        if len(plain) + len(piece) > limit:
+            raise DecodeError("it expands to more than mr-dask.max-record-size")
+        plain += piece
+    return bytes(plain)
+
+
 def _decode_members(
     source: Source, create: Callable[[], Any], error: type[Exception]
 ) -> Iterator[bytes]:
@@ -107,17 +132,42 @@ def _decode_members(
 def decode_gzip(source: Source) -> Iterator[bytes]:
     from isal import igzip_lib
 
-    return _decode_members(
-        source, lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
-    )
+    def create() -> Any:
+        # ISA-L misreads a header whose optional fields arrive in two pieces.
+        _skip_gzip_header(source)
+        return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP_NO_HDR_VER)
+
+    return _decode_members(source, create, igzip_lib.IsalError)
+
+
+def _skip_gzip_header(source: Source) -> None:
+    """RFC 1952, section 2.3."""
+    if not _GZIP_MAGIC.startswith(source.peek(len(_GZIP_MAGIC))):
+        raise DecodeError("a gzip header should come next")
+    flags = _GzipFlag(source.take(10)[3])
+    if _GzipFlag.EXTRA in flags:
+        source.take(int.from_bytes(source.take(2), "little"))
+    for _ in flags & (_GzipFlag.NAME | _GzipFlag.COMMENT):
+        source.skip_past(b"\0")
+    if _GzipFlag.HEADER_CRC in flags:
+        source.take(2)
 
 
 def decode_deflate(source: Source) -> Iterator[bytes]:
+    """With zlib's wrapper, as Hadoop's DefaultCodec writes it."""
     from isal import igzip_lib
 
     return _decode_members(
         source, lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB), igzip_lib.IsalError
     )
+
+
+def decode_bare_deflate(source: Source, window: bytes = b"") -> Iterator[bytes]:
+    """One stream with no wrapper. It may refer back to `window`."""
+    from isal import igzip_lib
+
+    decompressor = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE, zdict=window)
+    return decode_member(source, decompressor, igzip_lib.IsalError)
 
 
 def decode_bz2(source: Source) -> Iterator[bytes]:
