@@ -1,0 +1,59 @@
+"""Finding the job in a user's Python file."""
+
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from mr_dask.core.errors import UsageError
+from mr_dask.job import Job
+
+_PARTS = ("mapper", "combiner", "reducer", "partitioner")
+
+
+def load_job_file(reference: str) -> Job | dict[str, Any]:
+    """What `FILE.py` or `FILE.py:NAME` defines: a Job, or the parts of one, by argument name."""
+    file, _, name = (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
+    if not file.endswith(".py"):
+        raise UsageError(
+            f"There is no job called {reference!r}.\n"
+            "Give wordcount, grep, sort, FILE.py or FILE.py:NAME."
+        )
+    namespace = _execute(Path(file))
+    jobs = {name: value for name, value in namespace.items() if isinstance(value, Job)}
+    if (name or "job") in jobs:
+        return jobs[name or "job"]
+    if len(jobs) == 1 and not name:
+        return jobs.popitem()[1]
+    if jobs or name:
+        problem = f"has no Job named {name!r}" if name else "has several jobs"
+        raise UsageError(
+            f"{file} {problem} (it has: {', '.join(jobs) or 'none'}).\n"
+            f"Name a Job at the file's top level, as {file}:NAME."
+        )
+    if not (parts := {part: namespace[part] for part in _PARTS if part in namespace}):
+        raise UsageError(
+            f"{file} defines no job.\n"
+            "At its top level, make a Job, or define functions named mapper and reducer."
+        )
+    return parts
+
+
+def _execute(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise UsageError(f"{file}: there is no such file.\nGive the path of a Python file.")
+    path = file.resolve()
+    sys.path.insert(0, str(path.parent))
+    try:
+        # No module is left behind, so the file's functions reach the workers by value.
+        return runpy.run_path(str(path), run_name="__mr_dask_job__")
+    except Exception as error:
+        raise UsageError(f"{file} could not be loaded.\n{_users_traceback(error, path)}") from None
+
+
+def _users_traceback(error: Exception, path: Path) -> str:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename != str(path):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -1,0 +1,77 @@
+"""The `mr-dask` command: its subcommands, and the exit code of each way to end."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from mr_dask.cli.cat import cat
+from mr_dask.cli.options import with_option_groups
+from mr_dask.cli.plan import plan
+from mr_dask.cli.run import run
+from mr_dask.cli.terminal import tell
+from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
+from mr_dask.core.version import VERSION
+from mr_dask.storage.location import redact
+
+FAILED = 1
+WRONG_USAGE = 2
+INTERRUPTED = 130
+
+
+class Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader, such as head, has all it wants. Python would flush again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (KeyboardInterrupt, JobCancelledError):
+            _stop("Interrupted.", INTERRUPTED)
+        except (MapReduceError, OSError) as error:
+            message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+            _stop(f"Error: {message}", WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+
+
+def _stop(message: str, code: int) -> NoReturn:
+    tell(redact(message))
+    raise typer.Exit(code)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mr-dask {VERSION}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """MapReduce over files, on Dask."""
+
+
+for command in (run, plan, cat):
+    app.command()(with_option_groups(command))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # A job that is told to end cleans up as it does after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(arguments, prog_name="mr-dask")

@@ -1,0 +1,63 @@
+"""Progress on stderr: bars on a terminal, and an occasional plain line elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from mr_dask.cli.terminal import tell
+from mr_dask.core.history import Progress
+from mr_dask.views.progress import stage_rows
+from mr_dask.views.wording import counted, format_seconds
+
+Display = Callable[[Progress], None]
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def progress_display() -> AbstractContextManager[Display]:
+    console = Console(stderr=True)
+    if sys.stderr.isatty() and not console.is_dumb_terminal:
+        return _bars(console)
+    return nullcontext(PlainLines())
+
+
+class PlainLines:
+    """A line whenever a stage ends, and every few seconds while something moves."""
+
+    def __init__(self) -> None:
+        self._line = ""
+        self._stages_done: int | None = None
+        self._next_time = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        rows = stage_rows(progress)
+        line = " | ".join(f"{label} {int(100 * done)}% ({detail})" for label, done, detail in rows)
+        stages_done = sum(done == 1 for _, done, _ in rows)
+        is_due = stages_done != self._stages_done or time.monotonic() >= self._next_time
+        if line and line != self._line and is_due:
+            tell(line)
+            self._line, self._stages_done = line, stages_done
+            self._next_time = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+
+@contextmanager
+def _bars(console: Console) -> Iterator[Display]:
+    began = time.monotonic()
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield lambda progress: live.update(_draw(progress, time.monotonic() - began), refresh=True)
+
+
+def _draw(progress: Progress, seconds: float) -> RenderableType:
+    workers = f" on {counted(progress.workers, 'worker')}" if progress.workers else ""
+    table = Table.grid(padding=(0, 2))
+    for label, done, detail in stage_rows(progress):
+        bar = ProgressBar(total=1, completed=done, width=24, complete_style="blue")
+        table.add_row(Text(label), bar, Text(f"{int(100 * done):3}%"), Text(detail, style="dim"))
+    return Group(Text(f"{progress.state.capitalize()}{workers}, {format_seconds(seconds)}"), table)

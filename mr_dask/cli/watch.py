@@ -1,0 +1,97 @@
+"""Running a job for someone who is watching: progress, then results, a summary and a report."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from mr_dask.cli.options import RunOptions
+from mr_dask.cli.progress import progress_display
+from mr_dask.cli.terminal import print_pairs, tell
+from mr_dask.core.errors import JobFailedError, OutputError, UsageError
+from mr_dask.job import Job
+from mr_dask.result import JobResult
+from mr_dask.running import RunningJob
+from mr_dask.views.summary import summary_text
+
+_REFRESH_SECONDS = 0.15
+
+
+def watch(job: Job, options: RunOptions) -> JobResult:
+    """Run `job` as the options say. What has no output is printed."""
+    if options.report:
+        _check_report_path(options.report)
+    try:
+        with open_cluster(options.scheduler, options.workers) as scheduler:
+            # A debugger needs the terminal to itself.
+            if options.quiet or options.scheduler == "synchronous":
+                result = job.run(scheduler)
+            else:
+                result = _follow(job.submit(scheduler))
+    except JobFailedError as error:
+        if error.result:
+            try:
+                _write_report(error.result, options)
+            except OutputError as lesser:
+                tell(str(lesser))
+        raise
+    try:
+        print_pairs(result.records)
+    finally:
+        if not options.quiet:
+            tell(summary_text(result))
+        _write_report(result, options)
+    return result
+
+
+def open_cluster(scheduler: str | None, workers: int | None) -> AbstractContextManager[Any]:
+    """Gives what `Job.run` takes, for `--scheduler` and `--workers`."""
+    if workers is None:
+        return nullcontext(scheduler)
+    if scheduler is not None:
+        raise UsageError(
+            "--workers starts a cluster on this machine, and --scheduler names another.\n"
+            "Give only one of them."
+        )
+    from mr_dask.cluster.local import local_cluster
+
+    return local_cluster(workers)
+
+
+def _follow(running: RunningJob) -> JobResult:
+    try:
+        return _show_progress(running)
+    except KeyboardInterrupt:
+        # It may have come while we were drawing, and so not have reached the job.
+        running.cancel()
+        return running.wait_for_completion()
+
+
+def _show_progress(running: RunningJob) -> JobResult:
+    link = None
+    with progress_display() as display:
+        while True:
+            try:
+                result = running.wait_for_completion(timeout=_REFRESH_SECONDS)
+            except TimeoutError:
+                result = None
+            progress = running.progress
+            if not link and (link := progress.dashboard_link):
+                tell(f"Dashboard: {link}")
+            display(progress)
+            if result:
+                return result
+
+
+def _check_report_path(path: Path) -> None:
+    """Before the run, which may be long."""
+    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir() or path.is_dir():
+        raise UsageError(
+            f"--report cannot be {path}.\nName a .html file in a local folder that exists."
+        )
+
+
+def _write_report(result: JobResult, options: RunOptions) -> None:
+    if options.report:
+        result.write_report(options.report)
+        if not options.quiet:
+            tell(f"Report: {options.report}")
