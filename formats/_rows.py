@@ -1,8 +1,28 @@
-"""How a pair becomes a row of named columns, for every output format that writes rows."""
+"""Rows of named columns: how a pair becomes one, and the options that table formats share."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from mr_dask.core.errors import OutputError
+from mr_dask.core.errors import OutputError, UsageError
+
+
+def parse_columns(columns: Sequence[str] | None) -> tuple[str, ...] | None:
+    if columns is None:
+        return None
+    are_names = isinstance(columns, list | tuple) and all(isinstance(n, str) for n in columns)
+    if not are_names or not columns or len(set(columns)) < len(columns):
+        raise UsageError(f"columns cannot be {columns!r}.\nGive a list of different names.")
+    return tuple(columns)
+
+
+def parse_delimiter(delimiter: str) -> str:
+    is_one_byte = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii()
+    if not is_one_byte or delimiter in '"\r\n':
+        raise UsageError(
+            f"delimiter cannot be {delimiter!r}.\n"
+            "Give one ASCII character, other than a quote or a line break."
+        )
+    return delimiter
 
 
 def pair_to_row(key: Any, value: Any) -> dict[str, Any]:
