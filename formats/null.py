@@ -1,5 +1,7 @@
 """No output at all."""
 
+from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 from mr_dask.core.context import TaskContext
@@ -16,3 +18,6 @@ class NullOutputFormat(OutputFormat[Any, Any]):
 class _NullWriter(RecordWriter[Any, Any]):
     def write(self, key: Any, value: Any) -> None:
         pass
+
+    def _write_all(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        deque(pairs, maxlen=0)

@@ -9,4 +9,4 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["support.minio", "support.hdfs"]
+pytest_plugins = ["support.minio", "support.hdfs", "support.outputs"]

@@ -1,15 +1,39 @@
-# distutils: language = c++
-"""Turns pairs into lines of text, with no Python call for str, bytes and small int."""
+"""Turns pairs into lines of text, with no Python call for ASCII text, bytes and small int."""
 
 import reprlib
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.string cimport memchr
-from libcpp.string cimport string
+from cpython.unicode cimport PyUnicode_AsEncodedString
+from libc.stdint cimport uint8_t
+
+from mr_dask.kernel.buffers cimport (
+    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, ascii_span, contents, span_of, to_bytes,
+)
 
 from mr_dask.core.errors import UsageError
+
+
+cdef extern from *:
+    """
+    // For fields as short as most are, two calls of memchr would cost more than all the rest.
+    static inline bool has_line_break(const uint8_t* text, size_t size) {
+      typedef uint8_t Lanes __attribute__((vector_size(16)));
+      uint64_t found[2] = {0, 0};
+      if (size < sizeof(Lanes)) {
+        for (size_t at = 0; at < size; ++at) found[0] |= (text[at] == 10) | (text[at] == 13);
+        return found[0];
+      }
+      Lanes lanes, breaks = {};
+      for (size_t at = 0; at < size; at += sizeof lanes) {
+        std::memcpy(&lanes, text + std::min(at, size - sizeof lanes), sizeof lanes);
+        breaks |= (Lanes)((lanes == 10) | (lanes == 13));
+      }
+      std::memcpy(found, &breaks, sizeof found);
+      return found[0] | found[1];
+    }
+    """
+    bint has_line_break(const uint8_t* text, size_t size)
 
 cdef enum:
     FLUSH_BYTES = 128 * 1024
@@ -17,75 +41,67 @@ cdef enum:
     MAX_INT_CHARS = 20
 
 
+@cython.final
 cdef class LineWriter:
     cdef object stream
-    cdef string separator
+    cdef bytes separator
     cdef bint allow_line_breaks
-    cdef string pending
+    cdef Buffer pending
 
-    def __init__(self, stream, bytes separator, bint allow_line_breaks):
+    def __init__(self, stream, bytes separator not None, bint allow_line_breaks):
         self.stream = stream
         self.separator = separator
         self.allow_line_breaks = allow_line_breaks
 
     def write_all(self, pairs):
         for key, value in pairs:
-            self.write(key, value)
+            self.add_line(key, value)
 
-    cpdef int write(self, key, value) except -1:
+    def write(self, key, value):
         cdef size_t line_start = self.pending.size()
         try:
-            if key is not None:
-                self.add_field(key)
-                if value is not None:
-                    self.pending.append(self.separator)
-            if value is not None:
-                self.add_field(value)
+            self.add_line(key, value)
         except BaseException:
-            self.pending.resize(line_start)
+            self.pending.truncate(min(line_start, self.pending.size()))
             raise
-        self.pending.push_back(b"\n")
+
+    def flush(self):
+        lines = to_bytes(contents(self.pending))
+        self.pending.truncate(0)
+        self.stream.write(lines)
+
+    cdef inline int add_line(self, key, value) except -1:
+        cdef size_t at
+        cdef Span separator = span_of(self.separator)
+        if key is not None:
+            self.add_field(key)
+        if value is not None:
+            for at in range(0 if key is None else separator.size):
+                self.pending.push(separator.data[at])
+            self.add_field(value)
+        self.pending.push(b"\n")
         if self.pending.size() >= FLUSH_BYTES:
             self.flush()
         return 0
 
-    cpdef int flush(self) except -1:
-        lines = PyBytes_FromStringAndSize(self.pending.data(), self.pending.size())
-        self.pending.clear()
-        self.stream.write(lines)
-        return 0
-
-    cdef int add_field(self, field) except -1:
-        cdef int overflow = 0
+    cdef inline int add_field(self, field) except -1:
+        cdef int overflow
         cdef long long number
-        if type(field) is str:
-            return self.add_text(field)
-        if isinstance(field, bytes):
-            return self.add_bytes(PyBytes_AS_STRING(field), PyBytes_GET_SIZE(field), field)
+        if type(field) is str and PyUnicode_IS_COMPACT_ASCII(field):
+            return self.add_bytes(ascii_span(field), field)
+        if type(field) is bytes:
+            return self.add_bytes(span_of(<bytes>field), field)
         if type(field) is int:
             number = PyLong_AsLongLongAndOverflow(field, &overflow)
             if not overflow:
                 return self.add_int(number)
-        if isinstance(field, (bytearray, memoryview)):
-            return self.add_field(bytes(field))
-        return self.add_text(str(field))
+        encoded = encode(field)
+        return self.add_bytes(span_of(encoded), field)
 
-    cdef int add_text(self, text) except -1:
-        cdef Py_ssize_t size
-        cdef const char* data
-        try:
-            data = PyUnicode_AsUTF8AndSize(text, &size)
-        except UnicodeEncodeError:
-            return self.add_field(restore_escaped_bytes(text))
-        return self.add_bytes(data, size, text)
-
-    cdef int add_bytes(self, const char* data, size_t size, field) except -1:
-        if not self.allow_line_breaks and (memchr(data, b"\n", size) or memchr(data, b"\r", size)):
-            raise UsageError(
-                f"{reprlib.repr(field)} holds a line break, so it would not read back as one line."
-                "\nStrip it, write JSON Lines, or pass allow_line_breaks=True to TextOutputFormat."
-            )
-        self.pending.append(data, size)
+    cdef inline int add_bytes(self, Span text, field) except -1:
+        if has_line_break(text.data, text.size) and not self.allow_line_breaks:
+            refuse_line_break(field)
+        self.pending.append(text.data, text.size)
         return 0
 
     cdef int add_int(self, long long number) except -1:
@@ -103,12 +119,22 @@ cdef class LineWriter:
         return 0
 
 
-cdef bytes restore_escaped_bytes(text):
-    """Text that was read with errors="surrogateescape" gets its original bytes back."""
+cdef bytes encode(field):
+    if isinstance(field, (bytes, bytearray, memoryview)):
+        return bytes(memoryview(field))
+    text = str(field)
     try:
-        return text.encode("utf-8", "surrogateescape")
+        # Text that was read with errors="surrogateescape" gets its original bytes back.
+        return PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape")
     except UnicodeEncodeError:
         raise UsageError(
             f"{reprlib.repr(text)} holds a lone surrogate, which UTF-8 cannot express.\n"
             "Encode the text yourself, and yield bytes."
         ) from None
+
+
+def refuse_line_break(field):
+    raise UsageError(
+        f"{reprlib.repr(field)} holds a line break, so it would not read back as one line.\n"
+        "Strip it, write JSON Lines, or pass allow_line_breaks=True to TextOutputFormat."
+    )

@@ -17,7 +17,7 @@ from typing import Any
 from mr_dask.core.errors import OutputError
 from mr_dask.storage.location import Location
 from mr_dask.storage.manifest import read_document, work_folder, write_document
-from mr_dask.storage.stores import names_in, parent_of, store_of
+from mr_dask.storage.stores import exists, names_in, parent_of, store_of
 
 _RUN_PREFIX = "run-"
 _CLAIM = "claim.json"
@@ -51,6 +51,13 @@ class RunFolder:
             )
         return claim
 
+    def renew(self) -> None:
+        self.location.fs.pipe_file((self.location / _RENEWED).path, b"\n")
+
+    def renewed_at(self) -> float:
+        """By the store's clock, which may differ from ours."""
+        return float(self.location.fs.modified((self.location / _RENEWED).path).timestamp())
+
     def remove(self) -> None:
         # The claim goes first: an attempt that ends later sees that, and removes its own files.
         self.store.remove_file(self.location / _CLAIM)
@@ -69,6 +76,7 @@ class Claim:
         self._run = run
         self._lease_seconds = lease_seconds
         self._new_parents = 0
+        self._store_clock_ahead = 0.0
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._renew, name="mr-dask-lease", daemon=True)
 
@@ -76,8 +84,10 @@ class Claim:
         """Take the output and clear away dead runs, or raise if a live one has it."""
         self._new_parents = _count_missing_parents(self._run)
         while not self._try_to_acquire():
+            # Two that saw each other both step back, and the first to return wins.
             self._run.remove()
             time.sleep(random.uniform(0.01, 0.1))
+            self._refuse_if_held()
         self._renewer.start()
 
     def is_held(self) -> bool:
@@ -92,21 +102,31 @@ class Claim:
         self._run.prune(self._new_parents)
 
     def _try_to_acquire(self) -> bool:
-        self._refuse_if_held()
         try:
             self._announce()
+            if others := self._other_runs():
+                self._store_clock_ahead = self._run.renewed_at() - time.time()
         except Exception:
             self._refuse_if_held()  # A rival that has just won clears half-made folders away.
             raise
-        others = self._other_runs()
-        if any(map(_live_claim, others)):
+        if any(map(self._live_claim, others)):
             return False
         for dead in others:
             dead.remove()
         return True
 
+    def _live_claim(self, run: RunFolder) -> dict[str, Any] | None:
+        claim = run.read_claim()
+        if claim is None or _died_on_this_machine(claim):
+            return None
+        try:
+            age = time.time() + self._store_clock_ahead - run.renewed_at()
+        except FileNotFoundError:
+            return None
+        return claim if age < claim["lease_seconds"] + _CLOCK_SLACK_SECONDS else None
+
     def _refuse_if_held(self) -> None:
-        for claim in filter(None, map(_live_claim, self._other_runs())):
+        for claim in filter(None, map(self._live_claim, self._other_runs())):
             raise OutputError(
                 f"{self._run.output.url} is claimed by a running job "
                 f"(process {claim['pid']} on {claim['host']}).\n"
@@ -123,7 +143,7 @@ class Claim:
 
     def _announce(self) -> None:
         self._run.store.make_folder(self._run.location)
-        self._touch()
+        self._run.renew()
         claim = {
             **_this_machine(),
             "pid": os.getpid(),
@@ -132,45 +152,27 @@ class Claim:
         }
         write_document(self._run.location / _CLAIM, claim)
 
-    def _touch(self) -> None:
-        renewed = self._run.location / _RENEWED
-        renewed.fs.pipe_file(renewed.path, b"\n")
-
     def _renew(self) -> None:
         while not self._released.wait(max(self._lease_seconds / 4, _MIN_RENEWAL_SECONDS)):
             # A failure is tried again, and the commit finds out whether the claim survived.
             with suppress(Exception):
                 if self._run.is_claimed():
-                    self._touch()
+                    self._run.renew()
 
 
 def _count_missing_parents(run: RunFolder) -> int:
     count, folder = 0, parent_of(run.work)
-    while run.store.has_folders and not folder.fs.exists(folder.path):
-        if folder.path == "/":  # fsspec says the same of a server that does not answer.
-            break
+    while run.store.has_folders and folder.path != "/" and not exists(folder):
         count, folder = count + 1, parent_of(folder)
     return count
 
 
-def _live_claim(run: RunFolder) -> dict[str, Any] | None:
-    claim = run.read_claim()
-    if claim is None or _died_on_this_machine(claim):
-        return None
-    renewed = run.location / _RENEWED
-    try:
-        age = time.time() - renewed.fs.modified(renewed.path).timestamp()
-    except FileNotFoundError:
-        return None
-    return claim if age < claim["lease_seconds"] + _CLOCK_SLACK_SECONDS else None
-
-
 def _this_machine() -> dict[str, Any]:
-    """Containers can share a host name, and yet not see each other's processes."""
-    namespace = None
-    with suppress(OSError):
-        namespace = os.readlink("/proc/self/ns/pid")
-    return {"host": socket.gethostname(), "pid_namespace": namespace}
+    """Machines and containers can share a host name, and yet not see each other's processes."""
+    processes = None
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        processes = f"{boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
+    return {"host": socket.gethostname(), "pid_namespace": processes}
 
 
 def _died_on_this_machine(claim: dict[str, Any]) -> bool:

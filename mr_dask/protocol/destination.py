@@ -3,13 +3,14 @@
 import os
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from mr_dask.core.errors import OutputError
 from mr_dask.protocol.claim import RunFolder
 from mr_dask.storage.location import Location
-from mr_dask.storage.manifest import MANIFEST, WORK_INSIDE, published_paths
-from mr_dask.storage.stores import LocalDisk, names_in, store_of
+from mr_dask.storage.manifest import MANIFEST, WORK_INSIDE, published_sizes
+from mr_dask.storage.stores import LocalDisk, exists, names_in, store_of
 
 
 def check_can_be_folder(output: Location) -> None:
@@ -28,7 +29,7 @@ def check_can_be_folder(output: Location) -> None:
 def check_replaceable(output: Location, overwrite: bool) -> None:
     if not set(names_in(output)) - {WORK_INSIDE}:
         return
-    if published_paths(output) is None:
+    if published_sizes(output) is None:
         raise OutputError(
             f"{output.url} already exists, and has no {MANIFEST} manifest of mr_dask's, so it is "
             "never overwritten.\nChoose another output, or remove the folder yourself."
@@ -42,7 +43,7 @@ def check_replaceable(output: Location, overwrite: bool) -> None:
 
 def check_holds_no_input(run: RunFolder, inputs: Sequence[Location]) -> None:
     output = run.output
-    if not output.fs.exists(output.path):
+    if not exists(output):
         return
 
     @cache
@@ -58,12 +59,11 @@ def check_holds_no_input(run: RunFolder, inputs: Sequence[Location]) -> None:
 
     def holds(file: Location) -> bool:
         if _is_local(file) and _is_local(output):
-            return leads_within(os.path.dirname(file.path)) or (
-                os.path.islink(file.path) and lies_within(os.path.realpath(file.path))
-            )
+            is_plain_file = os.path.isfile(file.path) and not os.path.islink(file.path)
+            return leads_within(os.path.dirname(file.path) if is_plain_file else file.path)
         # A server has many names. It is the same one if it has this run's folder.
-        is_below = _plain(file.path).startswith(_plain(output.path) + "/")
-        return is_below and bool(file.fs.exists(run.location.path))
+        is_below = f"{_plain(file.path)}/".startswith(f"{_plain(output.path)}/")
+        return is_below and exists(replace(file, path=run.location.path))
 
     for file in filter(holds, inputs):
         raise OutputError(

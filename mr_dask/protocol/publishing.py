@@ -19,12 +19,11 @@ from mr_dask.storage.manifest import (
     MANIFEST,
     REPLACED,
     WORK_INSIDE,
-    listed_paths,
-    published_paths,
-    write_document,
-    write_manifest,
+    listed_sizes,
+    published_sizes,
+    write_listing,
 )
-from mr_dask.storage.stores import files_below
+from mr_dask.storage.stores import exists, files_below
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Publisher(ABC):
     ) -> list[str]:
         """Put the parts in `folder`, and then, if they are all whole, their manifest."""
         run, sizes = self.run, {part.path: part.size for part in parts}
-        subfolders = {folder / posixpath.dirname(path) for path in sizes}
+        subfolders = [folder / name for name in set(map(posixpath.dirname, sizes)) if name]
         run.store.for_each(run.store.make_folder, subfolders)
         run.store.for_each(
             lambda part: run.store.transfer(run.location / part.staged_name, folder / part.path),
@@ -53,10 +52,10 @@ class Publisher(ABC):
         for path, size in sizes.items() - files_below(folder).items():
             raise OutputError(
                 f"{run.output.url}: {path} was not stored with the {size:,} bytes written to it.\n"
-                "Run the job again. If this disk ignores case, make the folders' keys differ by more."
+                "Run the job again. On a disk that ignores case, keys must differ by more."
             )
         run.require_claim()
-        write_manifest(folder, sizes, counters)
+        write_listing(folder / MANIFEST, sizes, counters=dict(sorted(counters.items())))
         return list(sizes)
 
 
@@ -67,17 +66,17 @@ class RenamePublisher(Publisher):
         run, new = self.run, self.run.location / "new"
         run.store.make_folder(new)
         paths = self._assemble(new, parts, counters)
-        if _exists(run.output):
+        if exists(run.output):
             run.store.transfer(run.output, run.work / REPLACED)
         run.store.transfer(new, run.output)
         return paths
 
     def settle(self) -> None:
         run, replaced = self.run, self.run.work / REPLACED
-        if _exists(replaced):
+        if exists(replaced):
             # It is not deleted in place, where a remnant could be taken for the whole.
             discarded = run.location / f"discarded-{secrets.token_hex(4)}"
-            run.store.transfer(replaced, discarded if _exists(run.output) else run.output)
+            run.store.transfer(replaced, discarded if exists(run.output) else run.output)
 
 
 class ManifestPublisher(Publisher):
@@ -89,36 +88,26 @@ class ManifestPublisher(Publisher):
     def publish(self, parts: Sequence[StagedPart], counters: Mapping[str, int]) -> list[str]:
         output = self.run.output
         old = {
-            path
-            for path in files_below(output)
+            path: size
+            for path, size in files_below(output).items()
             if path != MANIFEST and not path.startswith(f"{WORK_INSIDE}/")
         }
         if any(part.path in old for part in parts):
             tag = secrets.token_hex(4)
             parts = [replace(part, path=_tagged(part.path, tag)) for part in parts]
-        in_flux = sorted(old.union(part.path for part in parts))
-        write_document(self.run.work / JOURNAL, {"files": [{"path": path} for path in in_flux]})
+        write_listing(self.run.work / JOURNAL, old | {part.path: part.size for part in parts})
         return self._assemble(output, parts, counters)
 
     def settle(self) -> None:
         run, journal = self.run, self.run.work / JOURNAL
-        if (in_flux := listed_paths(journal)) is not None:
-            unlisted = set(in_flux).difference(published_paths(run.output) or ())
-            run.store.for_each(run.store.remove_file, [run.output / path for path in unlisted])
+        if (in_flux := listed_sizes(journal)) is not None:
+            unlisted = set(in_flux).difference(published_sizes(run.output) or ())
+            run.store.remove_files([run.output / path for path in unlisted])
             run.store.remove_file(journal)
 
 
 def publisher_for(run: RunFolder) -> Publisher:
     return RenamePublisher(run) if run.store.has_folders else ManifestPublisher(run)
-
-
-def _exists(location: Location) -> bool:
-    """Unlike fsspec's `exists`, this does not take a failed request for a no."""
-    try:
-        location.fs.info(location.path)
-    except FileNotFoundError:
-        return False
-    return True
 
 
 def _tagged(path: str, tag: str) -> str:

@@ -6,17 +6,19 @@ import pickle
 import re
 import reprlib
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import lru_cache
 from typing import IO, Any, TypeAlias
 from urllib.parse import quote
 
-import cloudpickle
-
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import UsageError
+from mr_dask.core.keys import Descending
+from mr_dask.core.sizes import KIB
 from mr_dask.protocol.output import RecordWriter
+from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
 from mr_dask.storage.stores import explaining
 
 PartitionBy: TypeAlias = str | tuple[str, ...]
@@ -25,6 +27,7 @@ _Routed: TypeAlias = tuple[str, Any, Any]
 
 MAX_OPEN_WRITERS = 8
 _OVERFLOW_FILES = 16
+_OVERFLOW_BLOCK_BYTES = 64 * KIB
 _MAX_NAME_BYTES = 255
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 # Readers skip a name that starts with an underscore or a dot.
@@ -56,6 +59,8 @@ def folder_for(key: Any, partition_by: PartitionBy) -> str:
 def _text_of(field: Any) -> str | bytes | None:
     if field is None or isinstance(field, str | bytes):
         return field
+    if isinstance(field, Descending):
+        return _text_of(field.value)
     if isinstance(field, bool):
         return str(field).lower()
     if isinstance(field, numbers.Number | datetime.date):
@@ -126,25 +131,27 @@ class _Overflow(ExitStack):
     def __init__(self, depth: int) -> None:
         super().__init__()
         self._depth = depth
+        self._buffers: dict[int, PickleBuffer] = defaultdict(PickleBuffer)
         self._files: dict[int, IO[bytes]] = {}
 
     def add(self, record: _Routed) -> None:
         number = hash((self._depth, record[0])) % _OVERFLOW_FILES
-        pickled = cloudpickle.dumps(record)
-        with explaining(tempfile.gettempdir(), "set pairs aside"):
-            if number not in self._files:
-                self._files[number] = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            self._files[number].write(pickled)
+        if self._buffers[number].add(record) >= _OVERFLOW_BLOCK_BYTES:
+            with explaining(tempfile.gettempdir(), "set pairs aside"):
+                if number not in self._files:
+                    self._files[number] = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                pickle.dump(self._buffers[number].take(), self._files[number])
+                self._files[number].flush()
 
     def groups(self) -> Iterator[Iterator[_Routed]]:
-        return map(_read_back, self._files.values())
+        return map(self._read_back, self._buffers)
 
-
-def _read_back(file: IO[bytes]) -> Iterator[_Routed]:
-    attempt = current_attempt()
-    with file:
-        end = file.tell()
-        file.seek(0)
-        while file.tell() < end:
-            attempt.stop_if_cancelled()
-            yield pickle.load(file)
+    def _read_back(self, number: int) -> Iterator[_Routed]:
+        if number in self._files:
+            with self._files[number] as file:
+                end = file.tell()
+                file.seek(0)
+                while file.tell() < end:
+                    current_attempt().stop_if_cancelled()
+                    yield from unpickle_block(pickle.load(file))
+        yield from unpickle_block(self._buffers[number].take())

@@ -41,7 +41,7 @@ class StagedFile(io.RawIOBase):
         self._location = run.location / name
         self._attempt = current_attempt()
         self._file: Any = None
-        with explaining(run.output.url, "create a file"):
+        with explaining(run.output.url, "create a file", retriable=True):
             self._file = self._location.fs.open(self._location.path, "wb", block_size=upload_bytes)
 
     def writable(self) -> bool:
@@ -53,13 +53,13 @@ class StagedFile(io.RawIOBase):
     def write(self, data: Any) -> int:
         if self._file is not None:
             self._attempt.stop_if_cancelled()
-            with explaining(self._run.output.url, "write"):
+            with explaining(self._run.output.url, "write", retriable=True):
                 self._file.write(data)
         self.size += len(data)
         return len(data)
 
     def finish(self) -> None:
-        with explaining(self._run.output.url, "write"):
+        with explaining(self._run.output.url, "write", retriable=True):
             self._file.close()
         self._file = None
 
@@ -79,21 +79,17 @@ class StagedFile(io.RawIOBase):
     @contextmanager
     def stream(self) -> Iterator[BinaryIO]:
         """A buffered stream, which its user may close. The file is finished on the way out."""
-        with io.BufferedWriter(self, _BUFFER_BYTES) as stream, self.discarding_on_failure():
-            yield cast(BinaryIO, stream)
+        with io.BufferedWriter(self, _BUFFER_BYTES) as stream:
+            try:
+                yield cast(BinaryIO, stream)
+            except BaseException:
+                self.discard()
+                raise
         self.finish()
-
-    @contextmanager
-    def discarding_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.discard()
-            raise
 
 
 class AttemptFiles:
-    """A context in which an attempt creates files. They all go if it fails, or ends too late."""
+    """The files of one attempt. They all go if it fails, or ends too late."""
 
     def __init__(self, run: RunFolder) -> None:
         self.parts: list[StagedPart] = []
@@ -124,5 +120,5 @@ class AttemptFiles:
         self._attempt.counters["BYTES_WRITTEN"] += sum(part.size for part in self.parts)
 
     def _require_claim(self) -> dict[str, Any]:
-        with explaining(self._run.output.url, "read the job's claim"):
+        with explaining(self._run.output.url, "read the job's claim", retriable=True):
             return self._run.require_claim()

@@ -1,8 +1,10 @@
 """The `_SUCCESS` manifest, and the signs by which a reader knows an unfinished commit."""
 
 import json
+import logging
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from mr_dask.core.errors import InputError
@@ -19,6 +21,8 @@ REPLACED = "replaced"
 
 _FORMAT = "mr-dask"
 _VERSION = 1
+
+logger = logging.getLogger(__name__)
 
 
 def work_folder(output: Location) -> Location:
@@ -50,27 +54,26 @@ def read_document(file: Location) -> dict[str, Any] | None:
     return document
 
 
-def write_manifest(folder: Location, sizes: Mapping[str, int], counters: Mapping[str, int]) -> None:
+def write_listing(file: Location, sizes: Mapping[str, int], **fields: Any) -> None:
+    """Store a manifest or a journal."""
     files = [{"path": path, "size": size} for path, size in sizes.items()]
-    write_document(folder / MANIFEST, {"files": files, "counters": dict(sorted(counters.items()))})
+    write_document(file, {"files": files, **fields})
 
 
-def published_paths(folder: Location) -> list[str] | None:
-    """The relative paths in the folder's manifest; None if it has no manifest of ours."""
-    return listed_paths(folder / MANIFEST)
+def published_sizes(folder: Location) -> dict[str, int] | None:
+    """The size of each file in the folder's manifest, by relative path; None if it has none."""
+    return listed_sizes(folder / MANIFEST)
 
 
-def listed_paths(file: Location) -> list[str] | None:
-    """The paths under `files` in a manifest or journal. None of them leads out of its folder."""
+def listed_sizes(file: Location) -> dict[str, int] | None:
+    """The `files` of a manifest or journal. None of their paths leads out of the folder."""
     if (document := read_document(file)) is None:
         return None
-    try:
-        paths = [entry["path"] for entry in document["files"]]
-        if not any(path.startswith("/") or ".." in path.split("/") for path in paths):
-            return paths
-    except (KeyError, TypeError, AttributeError):
-        pass
-    raise InputError(f"{file.url} is damaged.\nRestore it, or delete it to use the files as they are.")
+    with suppress(KeyError, TypeError, AttributeError, ValueError):
+        sizes = {entry["path"]: int(entry["size"]) for entry in document["files"]}
+        if not any(path.startswith("/") or ".." in path.split("/") for path in sizes):
+            return sizes
+    raise InputError(f"{file.url} is damaged.\nRestore it, or delete it to read what is there.")
 
 
 def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
@@ -86,16 +89,23 @@ def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
     unfinished = WORK_INSIDE in present and (
         len(present) == 1 or folder.fs.exists((folder / WORK_INSIDE / JOURNAL).path)
     )
-    paths = published_paths(folder)
-    if paths is None and unfinished:
-        raise _incomplete_commit(folder)
-    for path in paths or ():
-        if path.partition("/")[0] not in present:
-            raise InputError(
-                f"{folder.url}: incomplete commit: {MANIFEST} lists {path}, which is missing.\n"
-                f"Run the job that wrote it again, or delete {MANIFEST} to read what is there."
-            )
-    return paths
+    if (sizes := published_sizes(folder)) is None:
+        if unfinished:
+            raise _incomplete_commit(folder)
+        return None
+    listed = {path.partition("/")[0] for path in sizes}
+    if missing := listed - present:
+        raise InputError(
+            f"{folder.url}: incomplete commit: {MANIFEST} lists {min(missing)}, which is missing.\n"
+            f"Run the job that wrote it again, or delete {MANIFEST} to read what is there."
+        )
+    strays = [name for name in present - listed if not name.startswith(("_", "."))]
+    if strays and not unfinished:
+        logger.warning(
+            f"{folder.url}: skipping what {MANIFEST} does not list, such as {min(strays)}.\n"
+            f"Name such files outright, or delete {MANIFEST} to read everything there."
+        )
+    return list(sizes)
 
 
 def check_not_mid_commit(missing: Location) -> None:

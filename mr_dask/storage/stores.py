@@ -4,11 +4,13 @@ fsspec's `rm`, `cp` and `mv` expand globs, and differ in what they do to folders
 path literally, and removing what is not there is never an error.
 """
 
+import errno
+import glob
 import os
 import posixpath
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,24 +21,38 @@ from mr_dask.storage.location import Location, redact
 
 T = TypeVar("T")
 
-_CONCURRENT_REQUESTS = 8
+_CONCURRENT_REQUESTS = 10
 # HTTP libraries quote a request's path without its scheme, and a token may follow it.
 _QUERY = re.compile(r"\?\S+=\S*")
+_LASTING_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
 
 
 @contextmanager
-def explaining(url: str, action: str) -> Iterator[None]:
-    """Turn whatever a filesystem raises into an OutputError that holds no credentials."""
+def explaining(url: str, action: str, *, retriable: bool = False) -> Iterator[None]:
+    """Turn whatever a filesystem raises into an OutputError that holds no credentials.
+
+    If `retriable`, a failure that may pass is an OSError, for which a task is tried again.
+    """
     try:
         yield
     except MapReduceError:
         raise
     except Exception as error:
+        lasts = isinstance(error, PermissionError) or getattr(error, "errno", 0) in _LASTING_ERRORS
         reason = _QUERY.sub("", redact(f"{type(error).__name__}: {error}")).partition("\n")[0]
-        raise OutputError(
+        raise (OSError if retriable and not lasts else OutputError)(
             f"{url}: cannot {action} ({reason}).\n"
             "Check that the place can be reached and written to, and that it has room."
         ) from None
+
+
+def exists(location: Location) -> bool:
+    """Unlike fsspec's `exists`, this does not take a failed request for a no."""
+    try:
+        location.fs.info(location.path)
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def parent_of(location: Location) -> Location:
@@ -92,11 +108,23 @@ class Store:
         with suppress(FileNotFoundError):
             file.fs.rm_file(file.path)
 
+    def remove_files(self, files: Sequence[Location]) -> None:
+        self.for_each(self.remove_file, files)
+
     def remove_tree(self, folder: Location) -> None:
-        self.for_each(self.remove_file, [folder / name for name in files_below(folder)])
+        self.remove_files([folder / name for name in files_below(folder)])
 
     def remove_if_empty(self, folder: Location) -> None:
         """A prefix goes with its last object."""
+
+
+class S3(Store):
+    def remove_files(self, files: Sequence[Location]) -> None:
+        paths = [file.path for file in files]
+        if paths and not any(map(glob.has_magic, paths)):
+            files[0].fs.rm(paths)  # One request for each thousand.
+        else:
+            super().remove_files(files)
 
 
 class Hdfs(Store):
@@ -146,7 +174,9 @@ class LocalDisk(Store):
             os.rmdir(folder.path)
 
 
+_STORES = {"file": LocalDisk(), "webhdfs": Hdfs(), "s3": S3()}
+
+
 def store_of(location: Location) -> Store:
-    if "file" in location.fs.protocol:
-        return LocalDisk()
-    return Hdfs() if "webhdfs" in location.fs.protocol else Store()
+    protocol = location.fs.protocol
+    return _STORES.get(protocol if isinstance(protocol, str) else protocol[0], Store())

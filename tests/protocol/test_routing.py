@@ -1,0 +1,94 @@
+import datetime
+import random
+from unittest import mock
+
+import pyarrow.dataset
+import pytest
+from support.outputs import on, write_parts
+
+from mr_dask.core.errors import UsageError
+from mr_dask.core.keys import Descending
+from mr_dask.formats.text_output import TextOutputFormat
+from mr_dask.protocol import routing
+from mr_dask.protocol.routing import folder_for
+
+AWKWARD = ["a/b", "..", "", "_x", "a%2Fb", "a b+c", "[1]*?", "é", "x=y", None, routing._NULL]
+
+
+def test_awkward_keys_get_safe_distinct_folders_that_read_back(place):
+    pairs = [(key, number) for number, key in enumerate(AWKWARD)]
+    write_parts(place.output(partition_by="k"), pairs)
+
+    folders = {path.split("/")[1] for path in place.tree()} - {"_SUCCESS"}
+    assert len(folders) == len(AWKWARD)
+    assert all(folder.startswith("k=") for folder in folders)
+    expected = [str(n) if key is None else f"{key}\t{n}" for key, n in pairs]
+    assert sorted(place.lines()) == sorted(expected)
+
+
+def test_pyarrow_recovers_the_keys_from_the_folders(tmp_path):
+    keys = [key for key in AWKWARD if key != routing._NULL]
+    write_parts(TextOutputFormat(tmp_path / "out", partition_by="k"), [(k, 1) for k in keys])
+
+    files = pyarrow.dataset.dataset(tmp_path / "out", format="csv", partitioning="hive")
+    found = [
+        pyarrow.dataset.get_partition_keys(file.partition_expression)["k"]
+        for file in files.get_fragments()
+    ]
+    assert sorted(found, key=repr) == sorted(keys, key=repr)
+
+
+@pytest.mark.parametrize(
+    ("key", "partition_by", "folder"),
+    [
+        ((2026, "fr", "rest"), ("year", "country"), "year=2026/country=fr"),
+        (datetime.date(2026, 3, 1), "day", "day=2026-03-01"),
+        ((True, Descending(-1.5)), ("a", "b"), "a=true/b=-1.5"),
+        (b"\xff/", "k", "k=%FF%2F"),
+        ("\n\0\\", "k", "k=%0A%00%5C"),
+        (None, "k", "k=__HIVE_DEFAULT_PARTITION__"),
+    ],
+)
+def test_folders_are_named_as_hive_names_them(key, partition_by, folder):
+    assert folder_for(key, partition_by) == folder
+
+
+@on("local")
+def test_many_keys_in_no_order_give_one_file_each_with_their_values_in_order(place):
+    keys = random.Random(0).choices(range(200), k=3000)
+    with mock.patch.object(routing, "_OVERFLOW_BLOCK_BYTES", 500):
+        files = write_parts(place.output(partition_by="k"), [(k, n) for n, k in enumerate(keys)])
+
+    assert len(files) == 200
+    for key in range(200):
+        expected = "".join(f"{key}\t{n}\n" for n, other in enumerate(keys) if other == key)
+        assert place.get(f"out/k={key}/part-r-00000").decode() == expected
+
+
+@on("local", "s3")
+def test_overwriting_removes_the_folders_of_keys_that_are_gone(place):
+    write_parts(place.output(partition_by="k"), [("a", 1), ("b", 1)], [("a", 2)])
+    write_parts(place.output(partition_by="k", overwrite=True), [("c", 3)], [])
+    assert place.tree() == ["out/_SUCCESS", "out/k=c/part-r-00000"]
+
+
+@on("local")
+@pytest.mark.parametrize(
+    ("partition_by", "key", "message"),
+    [
+        ("k", ("a", "b"), "a list of names"),
+        (["x", "y"], ("a",), "no field for each"),
+        (["x", "y"], "ab", "no field for each"),
+        ("k", "x" * 300, "over 255 bytes"),
+    ],
+)
+def test_a_key_that_names_no_folder_is_refused(place, partition_by, key, message):
+    with pytest.raises(UsageError, match=message):
+        write_parts(place.output(partition_by=partition_by), [(key, 1)])
+    assert place.tree() == []
+
+
+@pytest.mark.parametrize("partition_by", ["", "_k", "a/b", "a=b", [], ["a", "a"], [1], True])
+def test_a_column_name_that_readers_would_misread_is_refused(partition_by):
+    with pytest.raises(UsageError, match="partition_by cannot be"):
+        TextOutputFormat("out", partition_by=partition_by)

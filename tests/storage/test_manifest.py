@@ -1,0 +1,81 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support.outputs import claimed, on, write_parts
+
+from mr_dask.core.errors import InputError
+from mr_dask.storage.location import locate
+from mr_dask.storage.manifest import published_sizes
+
+VERSION_1 = Path(__file__).parents[1] / "stored" / "version-1"
+PARTS = [[("a", 1)], [("b", 2)]]
+
+
+@on("local")
+def test_a_manifest_stored_by_version_1_is_understood_and_can_be_overwritten(place):
+    size = (VERSION_1 / "part-r-00000.pairs").stat().st_size
+    assert published_sizes(locate(VERSION_1)) == {"part-r-00000.pairs": size}
+
+    shutil.copytree(VERSION_1, f"{place.url}/out")
+    write_parts(place.output(overwrite=True), [])
+    assert place.tree() == ["out/_SUCCESS", "out/part-r-00000"]
+
+
+@on("local", "s3")
+@pytest.mark.parametrize("name", ["out", "out/part-*"])
+def test_readers_skip_what_the_manifest_does_not_list_and_say_so(place, caplog, name):
+    write_parts(place.output(), *PARTS)
+    place.put("out/part-r-00009", b"stray\n")
+    assert place.lines(name) == ["a\t1", "b\t2"]
+    assert "part-r-00009" in caplog.text
+
+
+@on("local")
+def test_a_missing_part_is_an_error(place):
+    write_parts(place.output(), *PARTS)
+    os.remove(f"{place.url}/out/part-r-00001")
+    with pytest.raises(InputError, match="lists part-r-00001, which is missing"):
+        place.lines()
+
+
+@on("local")
+def test_a_part_missing_from_a_subfolder_is_an_error(place):
+    write_parts(place.output(partition_by="k"), *PARTS)
+    os.remove(f"{place.url}/out/k=b/part-r-00001")
+    with pytest.raises(InputError, match="k=b/part-r-00001"):
+        place.lines()
+
+
+@on("s3")
+def test_a_first_run_that_is_still_writing_is_not_an_empty_input(place):
+    with claimed(place.output()), pytest.raises(InputError, match="incomplete commit"):
+        place.lines()
+
+
+@on("local")
+@pytest.mark.parametrize("success", [b"", b"\xff", b"[]", b'{"committer": "magic"}'])
+def test_a_folder_with_another_tools_success_file_is_read_as_listed(place, success):
+    place.put("out/_SUCCESS", success)
+    place.put("out/part-00000", b"theirs\n")
+    assert place.lines() == ["theirs"]
+
+
+@on("local")
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "Upgrade mr_dask"),
+        ({"files": None}, "damaged"),
+        ({"files": [{"path": 3, "size": 0}]}, "damaged"),
+        ({"files": [{"path": "../secret", "size": 0}]}, "damaged"),
+    ],
+)
+def test_a_manifest_that_cannot_be_followed_is_an_error(place, changes, message):
+    write_parts(place.output(), *PARTS)
+    manifest = json.loads(place.get("out/_SUCCESS")) | changes
+    place.put("out/_SUCCESS", json.dumps(manifest).encode())
+    with pytest.raises(InputError, match=message):
+        place.lines()

@@ -1,0 +1,115 @@
+"""Writes an output the way a job does, with no cluster, on any kind of store."""
+
+import itertools
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pytest
+
+from mr_dask.core.attempt import Attempt
+from mr_dask.core.context import TaskContext
+from mr_dask.formats.text_output import TextOutputFormat
+from mr_dask.storage.location import locate
+
+_serials = itertools.count()
+
+
+class Run:
+    """One run's committer, and the attempts that write for it."""
+
+    def __init__(self, output):
+        self.output = output
+        self.id = uuid.uuid4().hex
+        self.committer = output._create_committer(self.id)
+
+    def attempt(self, pairs, partition=0):
+        """Returns the receipt."""
+        with Attempt(self.id, f"r-{partition:05}", next(_serials)).as_current():
+            return self.output._write_attempt(pairs, TaskContext(partition=partition))
+
+    def commit(self, *receipts, **counters):
+        return self.committer.commit(receipts, counters)
+
+
+@contextmanager
+def claimed(output, inputs=()):
+    run = Run(output)
+    try:
+        run.committer.claim(inputs)
+        yield run
+    finally:
+        run.committer.release()
+
+
+def write_parts(output, *parts):
+    """Commit one part for each list of pairs. Returns the files' URLs."""
+    with claimed(output) as run:
+        return run.commit(*map(run.attempt, parts, itertools.count()))
+
+
+def read_pairs(input_format):
+    from mr_dask.testing import read_splits
+
+    return [pair for pairs in read_splits(input_format) for pair in pairs]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A folder of a test's own. Outputs are named relative to it."""
+
+    kind: str
+    url: str
+    storage_options: dict
+
+    def __truediv__(self, name):
+        return locate(self.url, self.storage_options) / name
+
+    def inside(self, name):
+        return Place(self.kind, f"{self.url}/{name}", self.storage_options)
+
+    def output(self, name="out", **options):
+        url = f"{self.url}/{name}"
+        return TextOutputFormat(url, storage_options=self.storage_options, **options)
+
+    def input(self, name="out", **options):
+        from mr_dask.formats import TextInputFormat
+
+        return TextInputFormat(
+            f"{self.url}/{name}", storage_options=self.storage_options, **options
+        )
+
+    def lines(self, name="out"):
+        return [line for _, line in read_pairs(self.input(name))]
+
+    def put(self, name, data):
+        file = self / name
+        if self.kind == "local":
+            file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
+        file.fs.pipe_file(file.path, data)
+
+    def get(self, name):
+        file = self / name
+        return file.fs.cat_file(file.path)
+
+    def tree(self):
+        """Every file, and every empty folder, by relative path."""
+        root = locate(self.url, self.storage_options)
+        paths = root.fs.find(root.path, withdirs=self.kind in ("local", "hdfs"))
+        parents = {path.rpartition("/")[0] for path in paths} | {root.path}
+        return sorted(path[len(root.path) + 1 :] for path in paths if path not in parents)
+
+
+@pytest.fixture(params=["local", "s3", "hdfs"])
+def place(request, tmp_path):
+    if request.param == "local":
+        return Place("local", str(tmp_path), {})
+    if request.param == "memory":
+        return Place("memory", f"memory://{uuid.uuid4().hex}", {})
+    server = request.getfixturevalue(request.param)
+    return Place(request.param, server.new_folder(), server.storage_options)
+
+
+def on(*kinds):
+    """Runs a test that takes `place` on just these kinds of store."""
+    return pytest.mark.parametrize("place", kinds, indirect=True)
