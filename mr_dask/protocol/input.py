@@ -7,14 +7,20 @@ of one unsplit read.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from mr_dask.core.context import TaskContext
+from mr_dask.core.errors import UsageError
 
 if TYPE_CHECKING:
+    import dask.bag
     import pyarrow
+
+    from mr_dask.protocol.file_split import FileSplit
+    from mr_dask.protocol.splitting import FileLayout
+    from mr_dask.storage.location import Location
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -28,10 +34,24 @@ class InputSplit:
     Attributes:
         length: Its size, usually in bytes. The largest splits start first.
         hosts: The machines that hold it, best first.
+        estimated: True if it only stands in for what a scan would find, in a plan to be shown.
     """
 
     length: int = 0
     hosts: Sequence[str] = ()
+    estimated: bool = False
+
+    def _describe(self) -> str:
+        """A name for reports. Not the repr, which might hold anything."""
+        return f"{type(self).__name__} of length {self.length:,}"
+
+    def _host_bytes(self) -> Mapping[str, int]:
+        """How much of `length` each host holds."""
+        return dict.fromkeys(self.hosts, self.length)
+
+    def _file_splits(self) -> Sequence[FileSplit]:
+        """The parts of files that this split reads."""
+        return ()
 
 
 def _run_here(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -52,6 +72,8 @@ class PlanContext:
     _runner: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]] = field(
         default=_run_here, repr=False
     )
+    # File formats note here how they cut each file, so that a plan can explain itself.
+    _layouts: list[FileLayout] = field(default_factory=list, repr=False, compare=False)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`function` of each item, in order. Each call is a task on the cluster, if any."""
@@ -105,6 +127,26 @@ class InputFormat(ABC, Generic[K, V]):
         self, split: Any, context: TaskContext
     ) -> RecordReader[K, V] | Iterable[tuple[K, V]]:
         """The records of one of this format's splits."""
+
+    def to_bag(self, parallelism: int | None = None) -> dask.bag.Bag:
+        """The pairs as a lazy `dask.bag`, with a partition for each split.
+
+        The input is planned now, for `parallelism` tasks at once (default: this machine's cores).
+        """
+        from mr_dask.protocol.bag import to_bag
+
+        return to_bag(self, parallelism)
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with other values for some of FileInputFormat's arguments."""
+        raise UsageError(
+            f"{type(self).__name__} has no {' or '.join(changes)} to set.\n"
+            "Use a format that reads files, or leave that setting out."
+        )
+
+    def _locations(self) -> Sequence[Location]:
+        """The paths that it was given."""
+        return ()
 
     def _create_batch_reader(
         self, split: Any, context: TaskContext

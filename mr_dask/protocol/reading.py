@@ -2,8 +2,9 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, using_context
 from mr_dask.protocol.input import InputFormat, InputSplit, K, RecordReader, V
 
 
@@ -23,3 +24,25 @@ def open_reader(
             yield reader
     else:
         yield reader
+
+
+def read_split(
+    input_format: InputFormat[K, V], split: InputSplit, partition: int = 0
+) -> list[tuple[K, V]]:
+    """All of a split's pairs, outside any job."""
+    context = TaskContext(split=split, partition=partition)
+    with using_context(context), open_reader(input_format, split, context) as reader:
+        return list(reader)
+
+
+class ChainedReader(RecordReader[K, V]):
+    """Joins runs of records, with no Python call for each record."""
+
+    def __init__(self, runs: Generator[Iterable[tuple[K, V]], None, None]) -> None:
+        self._runs = runs
+
+    def __iter__(self) -> Iterator[tuple[K, V]]:
+        return chain.from_iterable(self._runs)
+
+    def close(self) -> None:
+        self._runs.close()

@@ -13,11 +13,18 @@ from mr_dask.core.errors import UsageError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\S)\?[\w.%-]+=[^\s'\"]*")
+# HTTP libraries quote a request's path without its scheme, and a token may follow it.
+_QUERY = re.compile(r"\?\S+=\S*")
 
 
 def redact(text: str) -> str:
     """`text` without the passwords and query strings of the URLs in it."""
     return re.sub(r"\w://\S+", lambda url: _URL_SECRETS.sub("", url[0]), text)
+
+
+def describe_failure(error: BaseException) -> str:
+    """What a filesystem raised, in one line that holds no credentials."""
+    return _QUERY.sub("", redact(f"{type(error).__name__}: {error}")).partition("\n")[0]
 
 
 @dataclass(frozen=True)
@@ -32,9 +39,18 @@ class Location:
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
+    @property
+    def protocols(self) -> tuple[str, ...]:
+        protocol = self.fs.protocol
+        return (protocol,) if isinstance(protocol, str) else tuple(protocol)
+
+    @property
+    def is_local(self) -> bool:
+        return "file" in self.protocols
+
     def __truediv__(self, name: str) -> "Location":
-        return replace(
-            self, url=f"{self.url.rstrip('/')}/{name}", path=f"{self.path.rstrip('/')}/{name}"
+        return Location(
+            f"{self.url.rstrip('/')}/{name}", f"{self.path.rstrip('/')}/{name}", self.fs
         )
 
 
@@ -45,5 +61,5 @@ def locate(given: PathLike, storage_options: Mapping[str, Any] | None = None) ->
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
     except (ImportError, ValueError) as error:
         raise UsageError(f"{redact(url)}: {error}") from None
-    is_local = "file" in fs.protocol
-    return Location(path if is_local else redact(url).rstrip("/"), path, fs)
+    location = Location(redact(url).rstrip("/"), path, fs)
+    return replace(location, url=path) if location.is_local else location

@@ -1,0 +1,161 @@
+"""Lines of text, or records that end with any other delimiter."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Unpack
+
+from mr_dask.core.attempt import current_attempt
+from mr_dask.core.context import TaskContext
+from mr_dask.core.errors import UsageError
+from mr_dask.formats._encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
+from mr_dask.kernel.lines import Block
+from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
+from mr_dask.protocol.file_split import FileSplit, mark_bytes
+from mr_dask.protocol.lines import line_blocks, scan_blocks
+from mr_dask.protocol.reading import ChainedReader
+from mr_dask.storage.status import FileStatus
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+class TextInputFormat(FileInputFormat[Any, Any]):
+    """Each line is a record: its byte offset, and its text without the line ending.
+
+    Args:
+        delimiter: What ends a record. Default: LF, CR or CRLF.
+        encoding: None gives bytes. A file in UTF-16 or UTF-32 is not split.
+        errors: As for `bytes.decode`. Under "strict", a line that fails is a bad record.
+    """
+
+    _starts_anywhere = True
+
+    def __init__(
+        self,
+        paths: Paths,
+        delimiter: str | bytes | None = None,
+        encoding: str | None = "utf-8",
+        errors: str = "strict",
+        **options: Unpack[FileOptions],
+    ) -> None:
+        super().__init__(paths, **options)
+        self.delimiter = delimiter
+        self.encoding = None if encoding is None else standard_name(encoding, errors)
+        self.errors = errors
+        self._set_marks(separator=None)
+
+    def _set_marks(self, separator: str | bytes | None) -> None:
+        # No East Asian encoding uses a control character's byte inside another character.
+        marks = {"delimiter": self.delimiter, "separator": separator}
+        has_own_marks = any(mark not in (None, "\t", "\n", "\r\n") for mark in marks.values())
+        self._transcodes = bool(self.encoding and not cuts_as_bytes(self.encoding, has_own_marks))
+        self._delimiter, self._separator = (
+            None if mark is None else self._scanned_form(mark, name) for name, mark in marks.items()
+        )
+
+    def _scanned_form(self, mark: str | bytes, name: str) -> bytes:
+        if not self._transcodes:
+            return mark_bytes(mark, name, self.encoding or "utf-8")
+        if isinstance(mark, bytes):
+            try:
+                mark = mark.decode(str(self.encoding))
+            except UnicodeError:
+                raise UsageError(
+                    f"{name} cannot be {mark!r} in {self.encoding}.\nGive it as a string."
+                ) from None
+        return mark_bytes(mark, name)
+
+    def is_splittable(self, file: FileStatus) -> bool:
+        return not self._transcodes
+
+    def create_record_reader(self, split: FileSplit, context: TaskContext) -> Iterable[Any]:
+        return ChainedReader(self._runs(split, context))
+
+    def _runs(self, split: FileSplit, context: TaskContext) -> Generator[Iterable[Any], None, None]:
+        if self._transcodes:
+            return self._transcoded(split, context)
+        return self._blocks(split, context)
+
+    def _blocks(self, split: FileSplit, context: TaskContext) -> Generator[Block, None, None]:
+        def refuse(error: UnicodeDecodeError, offset: int) -> None:
+            context.bad_record(undecodable(split.path, error, offset, str(self.encoding)))
+
+        for block in line_blocks(split, context, self._delimiter):
+            if self.encoding:
+                block.decode_as(self.encoding, self.errors, refuse)
+            if self._separator:
+                block.split_at(self._separator)
+            yield block
+
+    def _transcoded(
+        self, split: FileSplit, context: TaskContext
+    ) -> Generator[Iterable[Any], None, None]:
+        """Records are found in a UTF-8 copy, and their offsets by encoding that copy back."""
+        attempt, encoding = current_attempt(), str(self.encoding)
+        encoder = codecs.getincrementalencoder(encoding)("replace")
+        offset = following = 0
+
+        def records(block: Block) -> Iterator[tuple[Any, str]]:
+            nonlocal offset, following
+            attempt.record_offset = lambda: offset
+            found = [(start - block.offset, line) for start, line in block]
+            ends = [start for start, _ in found[1:]] + [block.consumed]
+            for (start, line), end in zip(found, ends, strict=True):
+                offset = following
+                following += len(encoder.encode(_text(block.data[start:end])))
+                if self._separator:
+                    key, _, value = line.partition(self._separator)
+                    yield _text(key), _text(value)
+                else:
+                    yield offset, _text(line)
+
+        with split.open() as stream:
+            size = attempt.settings.read_buffer_size
+            pieces = as_utf8(stream, split.path, encoding, self.errors, size)
+            yield from map(
+                records, scan_blocks(lambda _: next(pieces, b""), context, self._delimiter)
+            )
+
+    def _create_batch_reader(
+        self, split: FileSplit, context: TaskContext
+    ) -> Iterator[pyarrow.RecordBatch] | None:
+        # A subclass with a reader of its own has other records than these.
+        if type(self).create_record_reader is not TextInputFormat.create_record_reader:
+            return None
+        return self._batches(split, context)
+
+    def _batches(self, split: FileSplit, context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
+        import pyarrow
+
+        text = pyarrow.string() if self.encoding else pyarrow.binary()
+        types = [text if self._separator else pyarrow.int64(), text]
+        for run in self._runs(split, context):
+            columns = self._undecoded_columns(run, types) if isinstance(run, Block) else None
+            if columns is None and (pairs := list(run)):
+                columns = list(map(pyarrow.array, zip(*pairs, strict=True), types))
+            if columns:
+                current_attempt().record_offset = None
+                yield pyarrow.record_batch(columns, names=["key", "value"])
+
+    def _undecoded_columns(self, block: Block, types: list[Any]) -> list[Any] | None:
+        """The block's own bytes as columns; None unless they are already what Arrow wants."""
+        import pyarrow
+
+        if self.encoding not in (None, "utf-8") and not block.ascii:
+            return None
+        columns = [
+            pyarrow.Array.from_buffers(kind, len(block), [None, *map(pyarrow.py_buffer, buffers)])
+            for kind, buffers in zip(types, block.buffers(), strict=True)
+        ]
+        try:
+            for column in columns:
+                column.validate(full=not block.ascii)
+        except pyarrow.ArrowInvalid:
+            return None
+        return columns
+
+
+def _text(utf8: bytes) -> str:
+    return utf8.decode("utf-8", "surrogatepass")

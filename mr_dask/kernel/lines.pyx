@@ -1,0 +1,228 @@
+"""Finds the records in a block of bytes, and hands them out as pairs or as Arrow buffers."""
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_Decode, PyUnicode_DecodeUTF8
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memchr, memcpy
+from libcpp.vector cimport vector
+
+
+cdef extern from "Python.h":
+    object PyUnicode_New(Py_ssize_t size, Py_UCS4 largest)
+
+cdef extern from "string.h" nogil:
+    void* memmem(const void* data, size_t size, const void* mark, size_t mark_size)
+
+
+cdef struct Range:
+    Py_ssize_t start
+    Py_ssize_t end
+
+
+cdef inline Py_ssize_t find(
+    const char* data, Range within, const char* mark, Py_ssize_t size
+) noexcept nogil:
+    """Where `mark` first lies within the range, or else the range's end."""
+    cdef const void* found
+    if size == 1:
+        found = memchr(data + within.start, mark[0], within.end - within.start)
+    else:
+        found = memmem(data + within.start, within.end - within.start, mark, size)
+    return <const char*>found - data if found else within.end
+
+
+cdef inline bint is_ascii(const char* data, Py_ssize_t size) noexcept nogil:
+    # With no early exit, the compiler makes this a vector loop.
+    cdef uint8_t bits = 0
+    cdef Py_ssize_t index
+    for index in range(size):
+        bits |= <uint8_t>data[index]
+    return bits < 128
+
+
+cdef class Block:
+    """The whole records in `data`, which begins with one, at `offset` in its file.
+
+    Without a delimiter, records end at LF, CR or CRLF. Iterating gives (offset, bytes), once.
+    """
+
+    cdef readonly bytes data
+    cdef readonly int64_t offset
+    # The bytes after these are an unfinished record.
+    cdef readonly Py_ssize_t consumed
+    cdef readonly bint ascii
+    cdef const char* text
+    cdef vector[Range] records
+    cdef size_t position, stop
+    cdef bytes encoding, errors, separator
+    cdef bint utf8
+    cdef Py_ssize_t prefix
+    cdef object on_undecodable
+
+    def __init__(self, bytes data not None, int64_t offset, bytes delimiter, bint final):
+        cdef Py_ssize_t size = len(data)
+        if delimiter == b"":
+            raise ValueError("the delimiter is empty")
+        self.data, self.text, self.offset = data, data, offset
+        if delimiter is None:
+            self.scan_lines(size, final)
+        else:
+            self.scan_delimited(size, delimiter, len(delimiter))
+        if final and self.consumed < size:
+            self.add(size, size)
+        self.stop = self.records.size()
+        self.ascii = is_ascii(self.text, self.consumed)
+
+    cdef inline int add(self, Py_ssize_t end, Py_ssize_t following) except -1:
+        self.records.push_back(Range(self.consumed, end))
+        self.consumed = following
+        return 0
+
+    cdef int scan_lines(self, Py_ssize_t size, bint final) except -1:
+        cdef Py_ssize_t lf = -1, cr = -1
+        while True:
+            if lf < self.consumed:
+                lf = find(self.text, Range(self.consumed, size), b"\n", 1)
+            if cr < self.consumed:
+                cr = find(self.text, Range(self.consumed, size), b"\r", 1)
+            if lf < cr:
+                self.add(lf, lf + 1)
+            elif cr == size or (cr == size - 1 and not final):  # An LF may yet follow.
+                return 0
+            else:
+                self.add(cr, cr + 2 if lf == cr + 1 < size else cr + 1)
+
+    cdef int scan_delimited(self, Py_ssize_t size, const char* mark, Py_ssize_t width) except -1:
+        cdef Py_ssize_t end = find(self.text, Range(0, size), mark, width)
+        while end < size:
+            self.add(end, end + width)
+            end = find(self.text, Range(self.consumed, size), mark, width)
+        return 0
+
+    def keep(self, int64_t first, int64_t last):
+        """Drop the records that start before offset `first` or after `last`."""
+        while self.position < self.stop and self.start_of(self.position) < first:
+            self.position += 1
+        while self.position < self.stop and self.start_of(self.stop - 1) > last:
+            self.stop -= 1
+
+    def skip_prefix(self, Py_ssize_t size):
+        """Leave bytes out of the value of the block's first record. Its offset stays."""
+        if self.records.size():
+            self.prefix = self.records[0].start = max(0, min(size, self.records[0].end))
+
+    def drop_longer(self, Py_ssize_t limit):
+        """Drop the records of over `limit` bytes, and return their offsets."""
+        cdef size_t index, kept = self.position
+        dropped = []
+        for index in range(self.position, self.stop):
+            if self.records[index].end - self.records[index].start > limit:
+                dropped.append(self.start_of(index))
+            else:
+                self.records[kept] = self.records[index]
+                kept += 1
+        self.stop = kept
+        return dropped
+
+    def decode_as(self, str encoding not None, str errors not None, on_undecodable):
+        """Give str. A record that does not decode goes to `on_undecodable(error, its offset)`."""
+        self.encoding, self.errors = encoding.encode(), errors.encode()
+        self.utf8 = encoding == "utf-8"
+        self.on_undecodable = on_undecodable
+
+    def split_at(self, bytes separator not None):
+        """Give what comes before and after a record's first separator."""
+        self.separator = separator
+
+    def last_offset(self):
+        """The offset of the record that was given out last."""
+        return self.start_of(self.position - 1) if self.position else None
+
+    cdef inline int64_t start_of(self, size_t index) noexcept:
+        cdef Py_ssize_t start = self.records[index].start
+        return self.offset if start == self.prefix else self.offset + start
+
+    def __len__(self):
+        return self.stop - self.position
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        cdef Range record, key
+        while self.position < self.stop:
+            record = self.records[self.position]
+            self.position += 1
+            if self.separator is None:
+                value = self.value_of(record)
+                if value is not None:
+                    return self.start_of(self.position - 1), value
+            else:
+                key = self.cut_key(&record)
+                name = self.value_of(key)
+                value = None if name is None else self.value_of(record)
+                if value is not None:
+                    return name, value
+        raise StopIteration
+
+    cdef inline Range cut_key(self, Range* record) noexcept:
+        cdef Py_ssize_t width = len(self.separator)
+        cdef Range key = Range(record.start, find(self.text, record[0], self.separator, width))
+        record.start = min(key.end + width, record.end)
+        return key
+
+    cdef inline object value_of(self, Range part):
+        """None if it does not decode."""
+        cdef const char* start = self.text + part.start
+        cdef Py_ssize_t size = part.end - part.start
+        if self.encoding is None:
+            return PyBytes_FromStringAndSize(start, size)
+        if size > 1 and (self.ascii or is_ascii(start, size)):
+            value = PyUnicode_New(size, 127)
+            memcpy(PyUnicode_DATA(value), start, size)
+            return value
+        return self.decode(start, size)
+
+    cdef object decode(self, const char* start, Py_ssize_t size):
+        try:
+            if self.utf8:
+                return PyUnicode_DecodeUTF8(start, size, self.errors)
+            return PyUnicode_Decode(start, size, self.encoding, self.errors)
+        except UnicodeDecodeError as error:
+            failure = error
+        self.on_undecodable(failure, self.offset + (start - self.text))
+
+    def buffers(self):
+        """Arrow buffers for the keys and for the values, not decoded. The block is not used up."""
+        cdef vector[Range] keys, values
+        cdef vector[int64_t] offsets
+        cdef size_t index
+        for index in range(self.position, self.stop):
+            values.push_back(self.records[index])
+            if self.separator is None:
+                offsets.push_back(self.start_of(index))
+            else:
+                keys.push_back(self.cut_key(&values.back()))
+        if self.separator is not None:
+            return self.gather(keys), self.gather(values)
+        numbers = PyBytes_FromStringAndSize(<char*>offsets.data(), offsets.size() * sizeof(int64_t))
+        return (numbers,), self.gather(values)
+
+    cdef tuple gather(self, vector[Range]& parts):
+        """The bounds and the bytes of an Arrow string column."""
+        cdef Py_ssize_t size = 0
+        cdef size_t index
+        for index in range(parts.size()):
+            size += parts[index].end - parts[index].start
+        if size >= 2**31:
+            raise OverflowError("a batch cannot hold 2 GiB")
+        cdef bytes bounds = PyBytes_FromStringAndSize(NULL, (parts.size() + 1) * sizeof(int32_t))
+        cdef bytes joined = PyBytes_FromStringAndSize(NULL, size)
+        cdef int32_t* ends = <int32_t*>PyBytes_AS_STRING(bounds)
+        cdef char* target = PyBytes_AS_STRING(joined)
+        ends[0] = 0
+        for index in range(parts.size()):
+            size = parts[index].end - parts[index].start
+            memcpy(target + ends[index], self.text + parts[index].start, size)
+            ends[index + 1] = ends[index] + size
+        return bounds, joined

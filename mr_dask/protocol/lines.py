@@ -1,0 +1,106 @@
+"""Reads the delimited records that a split owns, a block at a time."""
+
+from __future__ import annotations
+
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, BinaryIO
+
+from mr_dask.core.attempt import current_attempt
+from mr_dask.core.context import TaskContext
+from mr_dask.core.sizes import KIB, format_size
+from mr_dask.kernel.lines import Block
+
+if TYPE_CHECKING:
+    from mr_dask.protocol.file_split import FileSplit
+
+_LOOK_BACK = 4 * KIB
+
+
+def line_blocks(
+    split: FileSplit, context: TaskContext, delimiter: bytes | None = None
+) -> Generator[Block, None, None]:
+    """The split's records. Without a delimiter, they end at LF, CR or CRLF."""
+    with split.open() as stream:
+        first, last = split._record_starts(len(delimiter or b"\n"))
+        if delimiter and first > split.start:
+            stream.seek(_start_of_overlaps(stream, split.start, delimiter))
+        read = stream.read1  # type: ignore[attr-defined]
+        yield from scan_blocks(read, context, delimiter, stream.tell(), first, last)
+
+
+def scan_blocks(
+    read: Callable[[int], bytes],
+    context: TaskContext,
+    delimiter: bytes | None,
+    offset: int = 0,
+    first: int = 0,
+    last: int = sys.maxsize,
+) -> Generator[Block, None, None]:
+    """The records that start from `first` to `last`, in bytes that are read from `offset`."""
+    attempt = current_attempt()
+    limit, width = attempt.settings.max_record_size, len(delimiter or b"\r")
+    pending, final = b"", False
+    while not final and offset <= last:
+        data, final = _read_more(read, pending, attempt.settings.read_buffer_size, limit)
+        if final and not offset and data == BOM_UTF8:
+            return
+        block = Block(data, offset, delimiter, final)
+        if not offset and data.startswith(BOM_UTF8):
+            block.skip_prefix(len(BOM_UTF8))
+        block.keep(first, last)
+        for start in block.drop_longer(limit) if len(data) > limit else ():
+            _refuse_long_record(context, start, limit)
+        if len(block):
+            attempt.record_offset = block.last_offset
+            yield block
+        offset += block.consumed
+        pending = data[block.consumed :]
+        too_long = len(pending) > limit + width + len(BOM_UTF8)
+        if too_long and first <= offset <= last:
+            _refuse_long_record(context, offset, limit)
+        if too_long or offset < first:
+            # Nobody wants this record, so keep only what may be the start of its delimiter.
+            offset += max(len(pending) - width, 0)
+            pending = pending[-width:]
+            first = max(first, offset + 1)
+
+
+def _read_more(
+    read: Callable[[int], bytes], pending: bytes, size: int, limit: int
+) -> tuple[bytes, bool]:
+    """`pending` at least doubled, so that a long record is not scanned many times over."""
+    pieces, wanted = [pending] if pending else [], min(len(pending), limit - len(pending))
+    while piece := read(size):
+        pieces.append(piece)
+        if (wanted := wanted - len(piece)) < 0:
+            break
+    return b"".join(pieces), not piece
+
+
+def _refuse_long_record(context: TaskContext, offset: int, limit: int) -> None:
+    context.bad_record(
+        f"the record that starts here is longer than {format_size(limit)}.\n"
+        "Check the format and its delimiter, or raise mr-dask.max-record-size.",
+        offset=offset,
+    )
+
+
+def _start_of_overlaps(stream: BinaryIO, offset: int, delimiter: bytes) -> int:
+    """The nearest place, at or before `offset`, that no occurrence of the delimiter straddles.
+
+    In `a###b`, whether `##` matches at 2 depends on what came before. From a place that
+    nothing straddles, a scan finds the same matches as one from the start of the file.
+    """
+    reach = len(delimiter) - 1
+    if not any(delimiter.endswith(delimiter[:size]) for size in range(1, reach + 1)):
+        return offset
+    while True:
+        base = stream.seek(max(offset - _LOOK_BACK - reach, 0))
+        window = stream.read(offset + reach - base)
+        while not base or offset - base >= reach:
+            place = offset - base
+            if (found := window.find(delimiter, max(place - reach, 0), place + reach)) < 0:
+                return offset
+            offset = base + found

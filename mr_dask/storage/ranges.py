@@ -1,0 +1,234 @@
+"""Reads a file's stored bytes: little more than is wanted, and only from the file as planned."""
+
+import io
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
+
+from mr_dask.core.attempt import Attempt, current_attempt
+from mr_dask.core.errors import InputError, MapReduceError
+from mr_dask.core.sizes import KIB, MIB
+from mr_dask.storage import http
+from mr_dask.storage.location import describe_failure
+from mr_dask.storage.piece_stream import open_pieces
+from mr_dask.storage.status import FileStatus, check_unchanged, info_of, input_changed
+
+T = TypeVar("T")
+
+# Enough for the rest of the record that a split's end cuts through, nearly always.
+_OVERHANG = 16 * KIB
+_FIRST_REQUEST = 64 * KIB
+_LARGEST_REQUEST = 8 * MIB
+_RETRY_DELAYS = (0.1, 0.4, 1.6)
+
+
+def open_stored(file: FileStatus, start: int = 0, end: int | None = None) -> BinaryIO:
+    """The whole file, seekable, standing at `start`. Reading ahead stops at `end`."""
+    attempt = current_attempt()
+    if not file.ranged:
+        stream = open_pieces(lambda offset: (0, _download(file, attempt)), io.BytesIO())
+        stream.seek(start)
+        return stream
+    kind = _LocalFile if file.location.is_local else _RemoteFile
+    buffer_size = min(attempt.settings.read_buffer_size, _OVERHANG)
+    return io.BufferedReader(kind(file, start, end, attempt), buffer_size)
+
+
+class _StoredFile(io.RawIOBase):
+    def __init__(self, file: FileStatus, start: int, end: int | None, attempt: Attempt) -> None:
+        self._file = file
+        self._position = start
+        self._end = file.length if end is None else min(end + _OVERHANG, file.length)
+        self._attempt = attempt
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        offset += (0, self._position, self._file.length)[whence]
+        if offset < 0:
+            raise ValueError(f"negative seek position {offset}")
+        self._position = offset
+        return offset
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(MIB), b""))
+
+    def readinto(self, buffer: Any) -> int:
+        self._attempt.stop_if_cancelled()
+        wanted = self._clip(self._position, len(buffer))
+        count = self._fill(memoryview(buffer).cast("B")[:wanted]) if wanted > 0 else 0
+        self._position += count
+        self._attempt.bytes_done += count
+        return count
+
+    def _clip(self, start: int, size: int) -> int:
+        """Reads stop at the expected end. Beyond it, they start small and double."""
+        room = self._end - start if start < self._end else max(start - self._end, _OVERHANG)
+        return min(size, room, self._file.length - start)
+
+    def _fill(self, buffer: memoryview) -> int:
+        raise NotImplementedError
+
+
+class _LocalFile(_StoredFile):
+    _descriptor: int | None = None
+
+    def __init__(self, file: FileStatus, start: int, end: int | None, attempt: Attempt) -> None:
+        super().__init__(file, start, end, attempt)
+        try:
+            self._descriptor = os.open(file.location.path, os.O_RDONLY)
+        except (FileNotFoundError, PermissionError) as error:
+            raise _hopeless(file, error) from None
+        self._check()
+
+    def fileno(self) -> int:
+        if self._descriptor is None:
+            raise ValueError("I/O operation on closed file")
+        return self._descriptor
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+        super().close()
+
+    def _fill(self, buffer: memoryview) -> int:
+        count = os.preadv(self.fileno(), [buffer], self._position)
+        self._attempt.counters["BYTES_READ"] += count
+        self._check()
+        return count
+
+    def _check(self) -> None:
+        now = os.fstat(self.fileno())
+        check_unchanged(self._file, {"size": now.st_size, "mtime": now.st_mtime})
+
+
+class _RemoteFile(_StoredFile):
+    """Requests grow while reading is in order, and the next one runs while this one is mapped."""
+
+    def __init__(self, file: FileStatus, start: int, end: int | None, attempt: Attempt) -> None:
+        super().__init__(file, start, end, attempt)
+        self._piece = b""
+        self._piece_start = -1
+        self._next: Future[bytes] | None = None
+        self._pool = ThreadPoolExecutor(1, "mr-dask-read-ahead")
+        self._pieces_read = 0
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            self._piece, self._next = b"", None
+            if self._pieces_read > 1 and not self._attempt.cancelled:
+                self._check()
+
+    def _fill(self, buffer: memoryview) -> int:
+        if not 0 <= self._position - self._piece_start < len(self._piece):
+            self._load(len(buffer))
+        skip = self._position - self._piece_start
+        data = memoryview(self._piece)[skip : skip + len(buffer)]
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _load(self, wanted: int) -> None:
+        start = self._position
+        in_order = start == self._piece_start + len(self._piece)
+        ahead, self._next = self._next, None
+        if in_order and ahead:
+            self._piece = ahead.result()
+        else:
+            size = min(max(wanted, _FIRST_REQUEST), _LARGEST_REQUEST)
+            self._piece = self._fetch(start, self._request_size(start, size))
+        self._piece_start = start
+        self._pieces_read += 1
+        following = start + len(self._piece)
+        if (in_order or wanted > _OVERHANG) and following < self._end:
+            size = min(2 * len(self._piece), _LARGEST_REQUEST)
+            self._next = self._pool.submit(
+                self._fetch, following, self._request_size(following, size)
+            )
+        # A check after the first piece, and one after the last, vouch for all between.
+        if self._pieces_read == 1:
+            self._check()
+
+    def _request_size(self, start: int, wanted: int) -> int:
+        size = self._clip(start, wanted)
+        self._attempt.counters["BYTES_READ"] += size
+        return size
+
+    def _fetch(self, start: int, size: int) -> bytes:
+        location = self._file.location
+
+        def request() -> bytes:
+            try:
+                if http.serves(location):
+                    data = http.read_range(location, start, start + size)
+                else:
+                    data = location.fs.cat_file(location.path, start=start, end=start + size)
+                # A DataNode's error page can arrive as if it were data.
+                if len(data) != size:
+                    raise OSError(f"asked for {size:,} bytes at {start:,}, and got {len(data):,}")
+            except Exception:
+                check_unchanged(self._file, info_of(location))
+                raise
+            return data
+
+        return _retrying(self._file, self._attempt, request)
+
+    def _check(self) -> None:
+        _check_remote(self._file, self._attempt)
+
+
+def _download(file: FileStatus, attempt: Attempt) -> Iterator[bytes]:
+    """A file that only comes whole. A broken download fails the attempt, which starts it over."""
+    _check_remote(file, attempt)
+    received = 0
+    try:
+        for piece in http.read_whole(file.location):
+            received += len(piece)
+            attempt.counters["BYTES_READ"] += len(piece)
+            attempt.bytes_done += len(piece)
+            yield piece
+    except Exception as error:
+        raise _unreadable(file, error) from None
+    check_unchanged(file, {"size": received})
+
+
+def _check_remote(file: FileStatus, attempt: Attempt) -> None:
+    check_unchanged(file, _retrying(file, attempt, lambda: info_of(file.location)))
+
+
+def _retrying(file: FileStatus, attempt: Attempt, request: Callable[[], T]) -> T:
+    delays = iter(_RETRY_DELAYS)
+    while True:
+        try:
+            return request()
+        except MapReduceError:
+            raise
+        except (FileNotFoundError, PermissionError) as error:
+            raise _hopeless(file, error) from None
+        except Exception as error:
+            if (delay := next(delays, None)) is None:
+                raise _unreadable(file, error) from None
+        time.sleep(delay)
+        attempt.stop_if_cancelled()
+
+
+def _unreadable(file: FileStatus, error: Exception) -> OSError:
+    """Not one of our errors, so that the task is tried again."""
+    return OSError(f"{file.path} cannot be read ({describe_failure(error)}).")
+
+
+def _hopeless(file: FileStatus, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return input_changed(file, "it is gone, or this machine cannot see it")
+    return InputError(f"{_unreadable(file, error)}\nCheck its permissions, and storage_options.")

@@ -1,0 +1,79 @@
+"""What planning learns about a file, and how a task later knows that it is still that file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from mr_dask.core.errors import InputError
+from mr_dask.storage import http
+from mr_dask.storage.location import Location, locate
+
+# What filesystems call the thing that changes when a file does, the most telling first.
+_VERSION_FIELDS = (
+    *("ETag", "etag", "generation"),
+    *("mtime", "modificationTime", "Last-Modified", "LastModified", "last_modified", "created"),
+)
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    """An input file.
+
+    Attributes:
+        path: Its absolute path or URL, without credentials.
+        length: Its size as stored; 0 if its server does not say.
+        version: The name and value of its ETag or modification time.
+        block_size: Its own block size, on a filesystem that has one.
+        compression: The codec that it is read through.
+        ranged: False if its server can only send it from the start.
+    """
+
+    path: str
+    length: int
+    version: tuple[str, Any] | None = None
+    block_size: int | None = None
+    compression: str | None = None
+    ranged: bool = True
+    _location: Location | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def location(self) -> Location:
+        return self._location or locate(self.path)
+
+
+def info_of(location: Location) -> Mapping[str, Any]:
+    return http.info(location) if http.serves(location) else location.fs.info(location.path)
+
+
+def status_from(location: Location, info: Mapping[str, Any]) -> FileStatus:
+    """The status of a file, from fsspec's `info` about it."""
+    version = None
+    for name in _VERSION_FIELDS:
+        if info.get(name) is not None:
+            version = name, _comparable(info[name])
+            break
+    length, block_size = info.get("size") or 0, info.get("blockSize") or None
+    ranged = info.get("ranged", True)
+    return FileStatus(location.url, length, version, block_size, None, ranged, location)
+
+
+def check_unchanged(file: FileStatus, info: Mapping[str, Any]) -> None:
+    if (file.ranged or file.length) and info.get("size") not in (None, file.length):
+        raise input_changed(file, f"it had {file.length:,} bytes, and now has {info['size']:,}")
+    if file.version:
+        name, planned = file.version
+        if _comparable(info.get(name, planned)) != planned:
+            raise input_changed(file, f"its {name} is different")
+
+
+def input_changed(file: FileStatus, how: str) -> InputError:
+    return InputError(
+        f"{file.path}: input changed since planning: {how}.\n"
+        "Run the job again, once nothing is writing to its input."
+    )
+
+
+def _comparable(version: Any) -> Any:
+    # One filesystem can give a time as a number in a listing, and as a datetime for one file.
+    return version.timestamp() if isinstance(version, datetime) else version
