@@ -1,0 +1,72 @@
+"""`mr-dask sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mr_dask.cli.options import (
+    InputOptions,
+    InputPaths,
+    JobName,
+    JobOptions,
+    OutputOptions,
+    SplitOptions,
+)
+from mr_dask.core.errors import UsageError
+
+
+def sweep(
+    job: JobName,
+    *,
+    block_sizes: Annotated[
+        str | None, typer.Option(metavar="SIZE,...", help="Default: 1MiB,8MiB,32MiB,128MiB.")
+    ] = None,
+    workers: Annotated[
+        str | None, typer.Option(metavar="N,...", help="Default: one, and all there are.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs per point.")] = 3,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Use some of its workers. Default: this machine."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A folder for sweep.json and the plots.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+    combine: Annotated[
+        bool, typer.Option("--combine", help="Let small files share a split.")
+    ] = False,
+    paths: InputPaths = None,
+    reading: InputOptions,
+    details: JobOptions,
+) -> None:
+    """Time a job at several block sizes and worker counts, and recommend a size.
+
+    For example: mr-dask sweep wordcount --input big.txt --block-sizes 1MiB,8MiB --workers 1,2
+    """
+    from mr_dask.cli.jobs import build_job
+    from mr_dask.cli.terminal import show, tell
+    from mr_dask.tuning import sweep as tuning
+
+    result = tuning.sweep(
+        build_job(job, paths, reading, SplitOptions(combine=combine), OutputOptions(), details),
+        tuning.BLOCK_SIZES if block_sizes is None else block_sizes.split(","),
+        None if workers is None else _counts(workers),
+        scheduler=scheduler,
+        repeats=repeats,
+        report=report,
+        progress=not quiet,
+    )
+    show(result._tables())
+    for warning in result.warnings:
+        tell(f"Warning: {warning}")
+    if report and not quiet:
+        tell(f"Report: {report}")
+
+
+def _counts(text: str) -> list[int]:
+    try:
+        return [int(count) for count in text.split(",")]
+    except ValueError:
+        raise UsageError(f"--workers cannot be {text!r}.\nGive whole numbers, as 1,2,4.") from None

@@ -1,0 +1,91 @@
+"""What a sweep's figures mean: the size to use and why, and what to distrust."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from mr_dask.core.sizes import format_size
+from mr_dask.tuning.points import Point, describe_point, widest
+from mr_dask.views.wording import counted, format_seconds, some_of
+
+_SAME_TIME = 1.03
+_NOTABLY_IDLE = 0.05
+_NOISY = 0.25
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    block_size: int
+    workers: int
+    reason: str
+
+
+def recommend(points: Sequence[Point]) -> Recommendation:
+    """The quickest size on the most workers that had a core each."""
+    rivals = widest(points)
+    best = min(rivals, key=lambda point: point.seconds)
+    others = [point for point in rivals if point is not best]
+    sentences = [
+        f"It was the {'quickest' if others else 'only size tried'} on "
+        f"{counted(best.workers, 'worker')}: "
+        f"{format_seconds(best.seconds)}, in {counted(best.splits, 'split')}."
+    ]
+    if ties := [point for point in others if _is_tied(point, best)]:
+        sizes = some_of([format_size(point.block_size) for point in ties])
+        sentences.append(f"{sizes} did as well, within the noise.")
+    extremes = [point for point in others if point in (rivals[0], rivals[-1])]
+    sentences += [_why_slower(point, best) for point in extremes if point not in ties]
+    return Recommendation(best.block_size, best.workers, " ".join(sentences))
+
+
+def _is_tied(point: Point, best: Point) -> bool:
+    return (
+        point.lengths == best.lengths
+        or point.seconds <= best.seconds * _SAME_TIME
+        or min(point.times) <= best.seconds
+    )
+
+
+def _why_slower(point: Point, best: Point) -> str:
+    loss = f"{format_size(point.block_size)} took {point.seconds / best.seconds:.2f} times as long"
+    splits = counted(point.splits, "split")
+    if point.idle_share > best.idle_share + _NOTABLY_IDLE:
+        return f"{loss}: {splits} left the cores idle for {point.idle_share:.0%} of the map stage."
+    if point.splits > best.splits:
+        shuffled = [one.typical.stages[0].counters["REDUCE_SHUFFLE_BYTES"] for one in (point, best)]
+        more = ""
+        if shuffled[0] > 1.2 * shuffled[1] > 0:
+            more = f", and they shuffle {shuffled[0] / shuffled[1]:.1f} times as much"
+        return f"{loss}: each of its {splits} has a task's overhead{more}."
+    return f"{loss}, in {splits}."
+
+
+def find_warnings(
+    points: Sequence[Point], fingerprints: Mapping[tuple[int, int], int]
+) -> Iterator[str]:
+    """`fingerprints` has that of each (block size, workers)'s output."""
+    first, expected = next(iter(fingerprints.items()))
+    if odd := [describe_point(*at) for at, found in fingerprints.items() if found != expected]:
+        yield (
+            f"Results differ: {some_of(odd)} gave other pairs than {describe_point(*first)}. "
+            "Look for a mapper that is random or keeps state between records, a combiner that "
+            "changes the answer, or a reader that loses records where splits meet."
+        )
+    crowded = {point.workers: point.crew for point in points if point.crew.is_crowded}
+    for workers, crew in crowded.items():
+        yield (
+            f"Workers outnumber cores: {counted(workers, 'worker')} run "
+            f"{counted(crew.slots, 'task')} at once on {counted(crew.cores, 'core')}. "
+            "Those times do not show what more machines would give."
+        )
+    row = widest(points)
+    if len(row) > 1 and all(point.lengths == row[0].lengths for point in row):
+        yield (
+            f"Every block size gave the same {counted(row[0].splits, 'split')}. "
+            "The files are smaller than the blocks, or cannot be split: try smaller sizes, "
+            "or CombineFileInputFormat (--combine) for many small files."
+        )
+    if noisy := [str(one) for one in points if one.spread > _NOISY * max(one.seconds, 1)]:
+        yield (
+            f"Times vary by more than {_NOISY:.0%} at {some_of(noisy)}. "
+            "Use a quieter machine, a larger input or more repeats."
+        )

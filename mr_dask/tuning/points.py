@@ -1,0 +1,129 @@
+"""One point of a sweep, and what its runs measured."""
+
+import heapq
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from mr_dask.core.history import TaskAttempt
+from mr_dask.core.sizes import format_size
+from mr_dask.result import JobResult
+from mr_dask.views.wording import counted
+
+
+@dataclass(frozen=True)
+class Crew:
+    """Some of a cluster's workers. `cores` counts only those that their threads can use."""
+
+    addresses: Sequence[str]
+    slots: int
+    cores: int
+
+    @property
+    def is_crowded(self) -> bool:
+        return self.slots > self.cores
+
+
+def choose_crew(hosts: Mapping[str, tuple[str, int, int]], count: int) -> Crew:
+    """`count` workers, spread over the machines. `hosts` gives each one's host, threads, cores."""
+    by_host: dict[str, list[str]] = {}
+    for address in sorted(hosts):
+        by_host.setdefault(hosts[address][0], []).append(address)
+    in_turn = sorted(
+        hosts, key=lambda address: (by_host[hosts[address][0]].index(address), address)
+    )
+    chosen = in_turn[:count]
+    slots = cores = 0
+    for neighbours in by_host.values():
+        threads = sum(hosts[address][1] for address in neighbours if address in chosen)
+        slots += threads
+        cores += min(threads, hosts[neighbours[0]][2])
+    return Crew(chosen, slots, cores)
+
+
+def busiest_load(lengths: Sequence[int], slots: int) -> int:
+    """The most that any slot reads, when each takes the largest split that is left."""
+    loads = [0] * slots
+    for length in sorted(lengths, reverse=True):
+        heapq.heapreplace(loads, loads[0] + length)
+    return max(loads)
+
+
+@dataclass(frozen=True)
+class Point:
+    """The timed runs at one block size and worker count.
+
+    Attributes:
+        times: Each run's seconds, in the order run.
+        typical: The run with the median time, or the quicker of the middle two.
+    """
+
+    block_size: int
+    crew: Crew = field(repr=False)
+    times: Sequence[float]
+    typical: JobResult = field(repr=False)
+
+    def __str__(self) -> str:
+        return describe_point(self.block_size, self.workers)
+
+    @property
+    def workers(self) -> int:
+        return len(self.crew.addresses)
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.times)
+
+    @property
+    def spread(self) -> float:
+        """From the quickest run to the slowest, in seconds."""
+        return max(self.times) - min(self.times)
+
+    @cached_property
+    def tasks(self) -> list[TaskAttempt]:
+        return [task for stage in self.typical.stages for task in stage.tasks]
+
+    @cached_property
+    def maps(self) -> list[TaskAttempt]:
+        """The tasks that read the first job's splits."""
+        return [task for task in self.typical.stages[0].tasks if task.kind == "map"]
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        return [task.input_bytes for task in self.maps]
+
+    @property
+    def splits(self) -> int:
+        return len(self.maps)
+
+    @property
+    def core_utilisation(self) -> float:
+        """The tasks' CPU time, as a share of what the cores could have given."""
+        cpu_seconds = sum(task.cpu_seconds for task in self.tasks)
+        return cpu_seconds / (self.typical.seconds * self.crew.cores)
+
+    @property
+    def idle_share(self) -> float:
+        """The part of the map stage for which slots have no split left to take."""
+        capacity = self.crew.slots * busiest_load(self.lengths, self.crew.slots)
+        return 1 - sum(self.lengths) / capacity if capacity else 0
+
+    @property
+    def remote_bytes(self) -> int | None:
+        """None where the filesystem does not say which hosts hold a block."""
+        counters = self.typical.stages[0].counters
+        is_known = counters["LOCAL_BYTES"] or counters["REMOTE_BYTES"]
+        return counters["REMOTE_BYTES"] if is_known else None
+
+
+def describe_point(block_size: int, workers: int) -> str:
+    return f"{format_size(block_size)} on {counted(workers, 'worker')}"
+
+
+def widest(points: Sequence[Point]) -> list[Point]:
+    """The points with the most workers that all had a core, by rising block size."""
+    roomy = [point.workers for point in points if not point.crew.is_crowded]
+    workers = max(roomy, default=min(point.workers for point in points))
+    chosen = [point for point in points if point.workers == workers]
+    return sorted(chosen, key=lambda point: point.block_size)

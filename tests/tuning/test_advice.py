@@ -1,0 +1,48 @@
+from support.sweeps import grid
+
+from mr_dask.core.sizes import MIB
+from mr_dask.tuning.advice import find_warnings, recommend
+
+
+def warnings_of(points, odd=()):
+    places = [(point.block_size, point.workers) for point in points]
+    return list(find_warnings(points, {place: int(place in odd) for place in places}))
+
+
+def test_small_blocks_lose_to_overhead_and_large_ones_to_idle_cores():
+    advice = recommend(grid())
+    assert (advice.block_size, advice.workers) == (10 * MIB, 2)
+    assert "1 MiB took 1.35 times as long: each of its 300 splits has a task's" in advice.reason
+    assert "3 splits left the cores idle for 13% of the map stage" in advice.reason
+
+
+def test_a_size_within_the_noise_is_not_said_to_lose():
+    reason = recommend(grid(blocks_mib=(10, 128), jitter=(0.9, 1, 1.1))).reason
+    assert "128 MiB did as well" in reason
+    assert "as long" not in reason
+
+
+def test_workers_without_a_core_are_warned_of_and_do_not_decide():
+    points = grid(workers=(1, 2, 4), cores=2)
+    assert recommend(points).workers == 2
+    (warning,) = warnings_of(points)
+    assert "4 workers run 4 tasks at once on 2 cores" in warning
+
+
+def test_a_clean_sweep_has_no_warning():
+    assert warnings_of(grid()) == []
+
+
+def test_the_point_with_another_result_is_named():
+    (warning,) = warnings_of(grid(), odd=[(128 * MIB, 2)])
+    assert "128 MiB on 2 workers gave other pairs than 1 MiB on 1 worker" in warning
+
+
+def test_sizes_that_change_nothing_are_warned_of():
+    (warning,) = warnings_of(grid(blocks_mib=(512, 1024)))
+    assert "the same 1 split" in warning
+
+
+def test_unsteady_times_are_warned_of():
+    (warning,) = warnings_of(grid(jitter=(1, 1, 2)))
+    assert "Times vary" in warning

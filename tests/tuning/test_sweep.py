@@ -1,0 +1,157 @@
+import json
+from dataclasses import replace
+
+import pytest
+from mr_dask.cluster.local import local_cluster
+
+from mr_dask import Job, OutputFormat, Sum, task_context
+from mr_dask.core.errors import JobFailedError, OutputError, UsageError
+from mr_dask.examples.wordcount import count_words
+from mr_dask.formats import (
+    CombineFileInputFormat,
+    IterableInputFormat,
+    MultipleInputs,
+    ParquetOutputFormat,
+    TextInputFormat,
+    TextOutputFormat,
+)
+from mr_dask.tuning.sweep import sweep
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2) as client:
+        yield client
+
+
+@pytest.fixture
+def job(tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("".join(f"word{number % 50:02} {number:08}\n" for number in range(1024)))
+    return Job(TextInputFormat(text), count_words, Sum(), TextOutputFormat(tmp_path / "output"))
+
+
+def quick(job, client, **options):
+    return sweep(job, ["4KiB", "16KiB"], [1], scheduler=client, repeats=1, **options)
+
+
+def differing(result):
+    return [warning for warning in result.warnings if "Results differ" in warning]
+
+
+def test_a_sweep_reports_every_point_and_leaves_only_its_report(job, client, tmp_path, capsys):
+    report = tmp_path / "new" / "report"
+    result = sweep(job, ["16KiB", 4096], [2, 1], scheduler=client, repeats=2, report=report)
+
+    stored = json.loads((report / "sweep.json").read_text())
+    runs = stored["runs"]
+    assert stored["version"] == 1
+    assert [(run["block_size"], run["workers"], run["splits"]) for run in runs] == [
+        (4096, 1, 4),
+        (16384, 1, 1),
+        (4096, 2, 4),
+        (16384, 2, 1),
+    ]
+    assert all(len(run["times"]) == 2 and run["remote_bytes"] is None for run in runs)
+    assert runs[2]["speedup"] == runs[0]["seconds"] / runs[2]["seconds"]
+    assert stored["recommendation"]["block_size"] == result.recommendation.block_size
+    largest = stored["predictions"][-1]
+    assert (largest["workers"], largest["input_bytes"]) == (1000, 100 << 40)
+    assert "Predictions, not measurements" in str(result)
+    assert not differing(result)
+    for plot in ("times.png", "timelines.png"):
+        assert (report / plot).read_bytes().startswith(b"\x89PNG")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "text.txt"]
+
+    lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("[")]
+    rounds = [line.partition("] ")[2].partition(":")[0] for line in lines]
+    assert rounds == ["Warm-up"] * 4 + ["Round 1"] * 4 + ["Round 2"] * 4
+
+
+def test_a_sweep_uses_some_workers_and_leaves_the_cluster_as_it_was(job, client):
+    before = client.nthreads()
+    result = quick(job, client)
+    assert len({task.worker for point in result.runs for task in point.tasks}) == 1
+    assert client.nthreads() == before
+
+
+def test_a_result_that_depends_on_the_splits_is_warned_of(job, client):
+    def number_of_split(offset, line):
+        yield "sum", task_context().partition
+
+    assert differing(quick(replace(job, mapper=number_of_split), client))
+
+
+def test_parts_that_are_only_cut_differently_are_the_same_result(job, client):
+    assert not differing(quick(replace(job, reducer=None, num_reducers=0), client))
+
+
+def test_an_output_that_is_not_files_is_never_opened(job, client):
+    class Database(OutputFormat):
+        def create_record_writer(self, context):
+            raise AssertionError("The sweep wrote to the database.")
+
+    point = quick(replace(job, output=Database()), client).runs[0]
+    assert point.typical.counters["REDUCE_OUTPUT_RECORDS"] == 1074
+
+
+@pytest.mark.parametrize("kind", [TextOutputFormat, ParquetOutputFormat])
+def test_an_existing_output_is_left_alone_even_with_overwrite(job, client, tmp_path, kind):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "part").write_text("kept")
+    quick(replace(job, output=kind(tmp_path / "old", overwrite=True, compression="gzip")), client)
+    assert [path.read_text() for path in (tmp_path / "old").iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda job: Job(replace(job, output=None), reducer=Sum()),
+        lambda job: replace(job, input=CombineFileInputFormat(job.input)),
+        lambda job: Job(MultipleInputs([(job.input, count_words)]), reducer=Sum()),
+        lambda job: Job(MultipleInputs([(replace(job, output=None), None)]), reducer=Sum()),
+    ],
+    ids=["chain", "combined", "multiple", "joined job"],
+)
+def test_the_block_size_reaches_files_behind_other_inputs(job, client, wrap):
+    assert [point.splits for point in quick(wrap(job), client).runs] == [4, 1]
+
+
+def test_an_empty_input_is_timed_but_nothing_is_predicted(job, client, tmp_path):
+    (tmp_path / "text.txt").write_text("")
+    result = quick(job, client, report=tmp_path / "report")
+    assert len(result.runs) == 2
+    assert result.predictions == []
+
+
+def test_a_failing_mapper_ends_the_sweep_with_its_error(job, client):
+    with pytest.raises(JobFailedError, match="ZeroDivisionError"):
+        quick(replace(job, mapper=lambda offset, line: 1 / 0, max_attempts=1), client)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"block_sizes": []}, "no size"),
+        ({"block_sizes": ["1MiB", "big"]}, "cannot be 'big'"),
+        ({"workers": [0]}, "cannot be 0"),
+        ({"workers": [1.5]}, "cannot be 1.5"),
+        ({"workers": [1, 3]}, "needs 3 workers, and the cluster has 2"),
+        ({"repeats": 0}, "repeats cannot be 0"),
+        ({"scheduler": "synchronous"}, "needs workers"),
+    ],
+)
+def test_impossible_arguments_are_refused(job, client, options, message):
+    with pytest.raises(UsageError, match=message):
+        sweep(job, **{"scheduler": client, **options})
+
+
+def test_an_input_without_blocks_is_refused():
+    with pytest.raises(UsageError, match="IterableInputFormat has no block size"):
+        sweep(Job(IterableInputFormat([(1, 2)])))
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_any_run(job, client, tmp_path, capsys):
+    with pytest.raises(OutputError, match="report's folder"):
+        quick(job, client, report=tmp_path / "text.txt")
+    assert "Warm-up" not in capsys.readouterr().err
