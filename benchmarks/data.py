@@ -48,7 +48,7 @@ def _kept_answer(name: str, compute: Callable[[], str]) -> str:
 @functools.cache
 def _dictionary() -> bytes:
     if not GCIDE.exists():
-        raise SystemExit(f"{GCIDE} is missing.\nInstall it with: apt-get install dict-gcide")
+        raise FileNotFoundError(f"{GCIDE} is missing.\nInstall it with: apt-get install dict-gcide")
     clean = gzip.decompress(GCIDE.read_bytes()).decode(errors="replace")
     return clean.removesuffix("\n").encode() + b"\n"
 
@@ -142,6 +142,12 @@ def records(count: int) -> Path:
             yield rows.tobytes()
 
     return _kept_pieces(f"records-{count}.txt", pieces)
+
+
+def records_digest(count: int) -> str:
+    return _kept_answer(
+        f"records-{count}", lambda: answers.ordered_digest(answers.chunks([records(count)]))
+    )
 
 
 def _through_sort(file: Path) -> Iterator[bytes]:

@@ -3,9 +3,11 @@
 A benchmark is a function of one `Bench`. Whatever it notes is printed and saved at once.
 """
 
+import datetime
 import functools
 import math
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,11 +17,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from distributed import Client
+from mr_dask.cluster.local import local_cluster
 
 from benchmarks import answers, data, jobs, results
-from benchmarks.wording import machine, spread, verdict
+from benchmarks.wording import machine, outcome, spread, verdict
 from mr_dask import Job, JobResult
-from mr_dask.cluster.local import local_cluster
 from mr_dask.core.sizes import MIB, Size
 
 # Does the work once, checks the answer, and returns the seconds that the work took.
@@ -53,6 +55,7 @@ class Bench:
         scale: Multiplies every input and block. Targets are meant for 1.
         slow_repeats: Replaces `repeats` for runs that take about a minute or more.
         engines: The race's entrants to run, or None for all.
+        peers_python: A Python that has pyspark, duckdb and mrjob.
     """
 
     name: str
@@ -62,6 +65,7 @@ class Bench:
     repeats: int = 3
     slow_repeats: int = 1
     engines: Sequence[str] | None = None
+    peers_python: str = sys.executable
     missed: list[str] = field(default_factory=list)
 
     def count(self, full: int) -> int:
@@ -115,12 +119,19 @@ class Bench:
         for _ in range(repeats or self.repeats):
             for name, trial in trials.items():
                 times[name].append(trial())
-                self.timing(name, times[name])
+        for name, seconds in times.items():
+            self.timing(name, seconds)
         return [statistics.median(seconds) for seconds in times.values()]
 
     def timing(self, name: str, seconds: Sequence[float], **details: Any) -> None:
         print(f"  {name}: {spread(seconds)}", flush=True)
         self._save("timings", name, {"seconds": [round(s, 4) for s in seconds], **details})
+
+    def stored_seconds(self, name: str) -> list[float]:
+        """The last timing of this name, from this run or an earlier one like it."""
+        stored = results.load(self.results_path).get(self.name, {})
+        timings = stored["timings"] if stored.get("setting") == self._setting() else {}
+        return timings.get(name, {}).get("seconds", [])
 
     def figure(self, name: str, value: str) -> None:
         """Note something that is not a time."""
@@ -139,11 +150,14 @@ class Bench:
         met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
         goal = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
         entry = {"value": round(value, 3), "goal": goal, "unit": unit, "met": met}
-        print(f"  {verdict(entry).upper()}: {name}: {value:.2f} {unit} ({goal})", flush=True)
+        print(f"  {verdict(entry).upper()}: {name}: {outcome(entry)} ({goal})", flush=True)
         self._save("targets", name, entry)
         if not met:
             self.missed.append(name)
 
     def _save(self, section: str, name: str, entry: dict[str, Any]) -> None:
-        setting = {"machine": machine(), "workers": self.workers, "scale": self.scale}
-        results.save(self.results_path, self.name, setting, section, name, entry)
+        dated = entry | {"date": datetime.date.today().isoformat()}
+        results.save(self.results_path, self.name, self._setting(), section, name, dated)
+
+    def _setting(self) -> dict[str, Any]:
+        return {"machine": machine(), "workers": self.workers, "scale": self.scale}

@@ -4,9 +4,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from mr_dask import InputFormat, Job, Sum, TotalOrderPartitioner
 from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import KeyValueTextInputFormat, TextInputFormat, TextOutputFormat
+
+NEEDLE = "horse"
 
 
 def lines(path: Path | str, **options: Any) -> InputFormat:
@@ -23,6 +27,15 @@ def word_count(
 ) -> Job:
     add = add or Sum()
     return Job(source, mapper, add, TextOutputFormat(output), combiner=add, num_reducers=reducers)
+
+
+def count_words_in_row(offset: int, row: dict[str, str]) -> Iterator[tuple[str, int]]:
+    for word in row["text"].split():
+        yield word, 1
+
+
+def count_matches(offset: int, line: str) -> list[tuple[str, int]] | None:
+    return [(NEEDLE, 1)] if NEEDLE in line else None
 
 
 def add_in_python(word: str, counts: Iterable[int]) -> Iterator[tuple[str, int]]:
@@ -49,6 +62,21 @@ def index(source: InputFormat, output: Path, *, reducers: int | None = None) -> 
     return Job(
         source, words_and_offsets, count_distinct, TextOutputFormat(output), num_reducers=reducers
     )
+
+
+def under_one_key(offset: int, line: bytes) -> Iterator[tuple[str, bytes]]:
+    yield "all", line
+
+
+def digest_lines(key: str, values: Iterable[bytes]) -> Iterator[tuple[str, str]]:
+    digest = xxhash.xxh3_64()
+    for line in values:
+        digest.update(line + b"\n")
+    yield key, digest.hexdigest()
+
+
+def one_key(source: InputFormat, output: Path) -> Job:
+    return Job(source, under_one_key, digest_lines, TextOutputFormat(output))
 
 
 def sort(

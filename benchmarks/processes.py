@@ -34,7 +34,7 @@ def watching_memory(pids: Sequence[int]) -> Iterator[Peak]:
     peak, stop = Peak(), threading.Event()
 
     def watch() -> None:
-        while not stop.wait(0.2):
+        while not stop.wait(0.1):
             peak.bytes = max(peak.bytes, sum(map(_resident_bytes, pids)))
 
     watcher = threading.Thread(target=watch)

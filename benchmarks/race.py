@@ -1,7 +1,6 @@
 """The same jobs on mr_dask and on its peers, with the same cores, blocks and reducers."""
 
 import functools
-import importlib.util
 import statistics
 import sys
 from collections import defaultdict
@@ -9,9 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import dask
+
 from benchmarks import answers, data
 from benchmarks.harness import Answer, Bench, sorted_records, word_counts
 from benchmarks.processes import Finished, run_process
+from mr_dask.core.version import VERSION
 
 WHOLE, RUNNING = "whole process", "running"
 
@@ -102,13 +104,13 @@ class Race:
                 self._note(entrant, RUNNING, _printed_seconds(finished)[1:], finished)
 
     def target(self, ours: Entrant, mode: str, times: float, rivals: Sequence[Entrant]) -> None:
-        """Hold `ours` to `times` the speed of the fastest rival, if they all ran just now."""
-        seconds = [self.seconds[entrant, mode] for entrant in (ours, *rivals)]
+        """Hold `ours` to `times` the speed of the fastest rival, by their latest times."""
+        seconds = [self.bench.stored_seconds(f"{one.name}, {mode}") for one in (ours, *rivals)]
         if all(seconds):
             our_median, *medians = map(statistics.median, seconds)
             names = " and ".join(rival.name for rival in rivals)
             against = names if len(rivals) == 1 else f"the faster of {names}"
-            claim = f"{ours.name}, {mode}: speed against {against}"
+            claim = f"{ours.name} ({mode}): speed against {against}"
             self.bench.target(claim, min(medians) / our_median, at_least=times)
 
     def _run_whole(self, entrant: Entrant) -> None:
@@ -122,9 +124,10 @@ class Race:
         source, answer = self.problem(bench.scale * entrant.share)
         order = [entrant.job or self.job, source, bench.workers]
         order.append(bench.mebibytes(64 * entrant.share))
+        program = _program(entrant.engine, bench.peers_python)
         with bench.folder() as folder:
             outputs = [folder / f"output-{run}" for run in range(runs)]
-            finished = run_process([*_program(entrant.engine), *order, *outputs], folder)
+            finished = run_process([*program, *order, *outputs], folder)
             for output in outputs:
                 answer.check(output, entrant.name)
         return finished
@@ -138,6 +141,7 @@ class Race:
             f"{entrant.name}, {mode}",
             self.seconds[key],
             entrant=entrant.name,
+            version=_version(entrant.engine, self.bench.peers_python),
             mode=mode,
             input_bytes=source.stat().st_size,
             peak_bytes=self.peak_bytes[key],
@@ -149,12 +153,32 @@ def _printed_seconds(finished: Finished) -> list[float]:
 
 
 @functools.cache
-def _program(engine: str) -> list[object]:
+def _program(engine: str, peers_python: str) -> list[object]:
     if engine != "hadoop":
-        return [sys.executable, "-m", f"benchmarks.engines.{engine}"]
-    if (pyspark := importlib.util.find_spec("pyspark")) is None:
-        raise SystemExit("Hadoop's jars come with pyspark.\nRun: pip install -e '.[benchmarks]'")
-    jars, classes = Path(pyspark.origin).parent / "jars" / "*", data.FOLDER / "classes"
+        python = peers_python if engine in ("spark", "duck", "mr_job") else sys.executable
+        return [python, "-m", f"benchmarks.engines.{engine}"]
+    jars, classes = _jars(peers_python) / "*", data.FOLDER / "classes"
     source = Path(__file__).parent / "engines" / "HadoopRace.java"
     run_process(["javac", "-proc:none", "-cp", jars, "-d", classes, source], data.FOLDER)
     return ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", f"{classes}:{jars}", "HadoopRace"]
+
+
+@functools.cache
+def _version(engine: str, peers_python: str) -> str:
+    if engine == "hadoop":
+        return next(_jars(peers_python).glob("hadoop-client-api-*")).stem.rpartition("-")[2]
+    if engine == "gnu_sort":
+        return _output("sort", "--version").splitlines()[0].split()[-1]
+    if package := {"spark": "pyspark", "duck": "duckdb", "mr_job": "mrjob"}.get(engine):
+        script = f"import importlib.metadata as m; print(m.version({package!r}))"
+        return _output(peers_python, "-c", script)
+    return {"ours": VERSION, "bag": dask.__version__}[engine]
+
+
+def _jars(peers_python: str) -> Path:
+    """Hadoop's come with pyspark."""
+    return Path(_output(peers_python, "-c", "import pyspark; print(pyspark.__path__[0])"), "jars")
+
+
+def _output(*command: str) -> str:
+    return run_process(command, data.FOLDER).stdout.strip()

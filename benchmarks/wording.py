@@ -19,6 +19,11 @@ def spread(seconds: Sequence[float]) -> str:
     return f"{statistics.median(seconds):.3g} s ({extremes if len(seconds) > 1 else '1 run'})"
 
 
+def outcome(target: Mapping[str, Any]) -> str:
+    value = target["value"]
+    return f"{value:.{3 if abs(value) < 1000 else 6}g} {target['unit']}"
+
+
 def verdict(target: Mapping[str, Any]) -> str:
     return "met" if target["met"] else "missed"
 

@@ -1,0 +1,35 @@
+"""Every benchmark, in the order run. To add one, write a function of a `Bench` and list it here.
+
+Its name is the function's, and the first line of its docstring describes it in the docs.
+"""
+
+from benchmarks import block_sizes, hdfs, limits, race, speed
+
+BENCHMARKS = {
+    function.__name__.replace("_", "-"): function
+    for function in (
+        race.wordcount,
+        race.index,
+        race.sort,
+        speed.mapper,
+        speed.scaling,
+        speed.batch,
+        speed.tiny,
+        speed.gzip,
+        speed.csv,
+        speed.small_files,
+        speed.streaming,
+        speed.balance,
+        hdfs.locality,
+        limits.big_sort,
+        limits.big_key,
+        limits.many_tasks,
+        block_sizes.auto_small,
+        block_sizes.auto_large,
+        block_sizes.predictions,
+    )
+}
+
+
+def describe(name: str) -> str:
+    return BENCHMARKS[name].__doc__.splitlines()[0]
