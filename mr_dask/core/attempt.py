@@ -31,6 +31,10 @@ class Attempt:
     bytes_done: int = 0
     # A reader sets this to tell the offset of the record that it gave out last.
     record_offset: Callable[[], int | None] | None = None
+    # Work that moves no records, such as waiting on a command that is talking, adds to this.
+    signs_of_life: int = 0
+    # A local folder that is removed with the run.
+    scratch: str | None = None
     cancelled: bool = False
 
     def stop_if_cancelled(self) -> None:

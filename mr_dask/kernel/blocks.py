@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from xxhash import xxh3_64_intdigest
 
 HEADER = struct.Struct("<QQ")
+# A run of at most this many bytes is read in one call.
+_SHORT_RUN = 512
 
 
 class CorruptBlockError(ValueError):
@@ -17,16 +19,16 @@ def header_of(block: bytes) -> bytes:
 
 
 def read_blocks(read: Callable[[int, int], bytes], start: int, end: int) -> Iterator[bytes]:
-    """The checked blocks between two offsets of whatever `read(offset, size)` reads."""
+    """The checked blocks between two offsets of whatever `read(size, offset)` reads."""
     while start < end:
-        header = read(start, HEADER.size)
-        if len(header) != HEADER.size:
+        head = read(end - start if end - start <= _SHORT_RUN else HEADER.size, start)
+        if len(head) < HEADER.size:
             raise CorruptBlockError("a block's header is cut short")
-        size, checksum = HEADER.unpack(header)
+        size, checksum = HEADER.unpack_from(head)
         start += HEADER.size
         if size > end - start:
             raise CorruptBlockError("a block is longer than its run")
-        block = read(start, size)
+        block = head[HEADER.size : HEADER.size + size] or read(size, start)
         if len(block) != size or xxh3_64_intdigest(block) != checksum:
             raise CorruptBlockError("a block does not match its checksum")
         start += size

@@ -71,7 +71,7 @@ cdef class Collector:
         self.router, self.pickler = router, pickler
         # Handles and sizes are 32 bits.
         self.budget, self.max_pair_size = min(budget, 1 << 30), min(max_pair_size, 1 << 31)
-        self.batch_bytes = min(BATCH_BYTES, self.budget // 8)
+        self.batch_bytes = min(<size_t>BATCH_BYTES, self.budget // 8)
         is_fold = isinstance(combiner, Fold) and type(combiner).__module__ == Fold.__module__
         self.operation = (<Fold>combiner).operation if is_fold else NO_FOLD
         self.trial_pairs = TRIAL_PAIRS if combiner is None else TRIAL_PAIRS_COMBINING

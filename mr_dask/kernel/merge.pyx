@@ -75,7 +75,9 @@ cdef class Merger:
 
     cdef void crown(self, size_t run) noexcept nogil:
         self.losers[0] = run
-        self.least = NULL if self.cursors[run].prefix == UINT64_MAX else &self.cursors[run].segment
+        self.least = &self.cursors[run].segment
+        if self.cursors[run].prefix == UINT64_MAX:
+            self.least = NULL
 
 
 cdef inline bint beats(Cursor* cursors, size_t a, size_t b) noexcept nogil:

@@ -1,0 +1,144 @@
+"""Between Arrow batches and pairs, in both directions."""
+
+import itertools
+import reprlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+import pyarrow
+from pyarrow import types
+
+from mr_dask.core.errors import UsageError
+from mr_dask.core.functions import Pair
+from mr_dask.core.sizes import MIB
+from mr_dask.kernel.columns import Column, Kind
+
+_BATCH_BYTES = MIB
+_MAX_BATCH_ROWS = 65_536
+
+# For each family of Arrow types, the kernel's name for it and the one member that it reads.
+_READ_IN_PLACE = [
+    (lambda t: types.is_string(t) or types.is_large_string(t), Kind.STRINGS, "large_string"),
+    (lambda t: types.is_binary(t) or types.is_large_binary(t), Kind.BINARIES, "large_binary"),
+    (types.is_integer, Kind.INTEGERS, "int64"),
+    (types.is_boolean, Kind.BOOLEANS, "int64"),
+    (types.is_floating, Kind.REALS, "float64"),
+    (types.is_date32, Kind.DATES, "int32"),
+    (lambda t: types.is_timestamp(t) and not t.tz, Kind.DATETIMES, "timestamp[us]"),
+]
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: Any
+
+
+class ColumnPairs:
+    """Keys and values as a batch mapper yielded them."""
+
+    def __init__(self, keys: Any, values: Any) -> None:
+        self._keys, self._values = _normalise(keys, is_key=True), _normalise(values, is_key=False)
+        lengths = {*_lengths(self._keys), *_lengths(self._values)}
+        if len(lengths) != 1:
+            found = " and ".join(f"{length:,}" for length in sorted(lengths))
+            problem = f"arrays of {found} items" if lengths else reprlib.repr((keys, values))
+            raise UsageError(
+                f"The batch mapper yielded {problem}.\nYield (keys, values) as arrays of one "
+                "length; the values may also be one scalar."
+            )
+        self.length: int = lengths.pop()
+
+    def columns(self) -> tuple[Column, Column]:
+        return _column(self._keys, self.length), _column(self._values, self.length)
+
+    def __iter__(self) -> Iterator[Pair]:
+        keys, values = _objects(self._keys, self.length), _objects(self._values, self.length)
+        return zip(keys, values, strict=True)
+
+
+def batches_of(pairs: Iterable[Pair]) -> Iterator[pyarrow.RecordBatch]:
+    """Columns `key` and `value`. Batches start small, and grow while their rows are."""
+    pairs, rows = iter(pairs), 1
+    while chunk := list(itertools.islice(pairs, rows)):
+        keys, values = zip(*chunk, strict=True)
+        try:
+            batch = pyarrow.record_batch({"key": list(keys), "value": list(values)})
+        except (pyarrow.ArrowException, OverflowError) as error:
+            raise UsageError(
+                f"The records do not fit an Arrow batch: {error}.\n"
+                "Give all keys one type and all values one type, or use a plain mapper."
+            ) from None
+        fitting = _BATCH_BYTES * rows // max(batch.nbytes, 1)
+        rows = max(1, min(fitting, 16 * rows, _MAX_BATCH_ROWS))
+        yield batch
+
+
+def _normalise(data: Any, is_key: bool) -> Any:
+    """An Arrow array, a list, a _Constant, or a tuple of these."""
+    if isinstance(data, tuple):
+        return tuple(_normalise(field, is_key) for field in data)
+    if isinstance(data, pyarrow.RecordBatch | pyarrow.Table):
+        data = data.to_struct_array()
+    if isinstance(data, pyarrow.ChunkedArray):
+        data = data.combine_chunks()
+    if isinstance(data, pyarrow.Array):
+        if types.is_dictionary(data.type):
+            data = data.dictionary_decode()
+        if is_key and types.is_struct(data.type):
+            if data.null_count:
+                return [row and tuple(row.values()) for row in data.to_pylist()]
+            return _normalise(tuple(data.flatten()), is_key)
+        return data
+    if isinstance(data, pyarrow.Scalar):
+        return _Constant(data.as_py())
+    if isinstance(data, numpy.generic):
+        return _Constant(data.item())
+    if hasattr(data, "__array__"):
+        data = numpy.asanyarray(data)
+        if data.ndim == 1 and data.dtype.kind in "biufM":
+            return pyarrow.array(data)
+        return _Constant(data.item()) if not data.ndim else data.tolist()
+    return data if isinstance(data, list) else _Constant(data)
+
+
+def _lengths(data: Any) -> Iterator[int]:
+    if isinstance(data, tuple):
+        for field in data:
+            yield from _lengths(field)
+    elif not isinstance(data, _Constant):
+        yield len(data)
+
+
+def _objects(data: Any, length: int) -> Iterable[Any]:
+    if isinstance(data, tuple) and data:
+        return zip(*(_objects(field, length) for field in data), strict=True)
+    if isinstance(data, _Constant | tuple):
+        return itertools.repeat(getattr(data, "value", ()), length)
+    return data if isinstance(data, list) else list(data.to_pylist())
+
+
+def _column(data: Any, length: int) -> Column:
+    if isinstance(data, tuple):
+        return Column(Kind.TUPLES, [_column(field, length) for field in data], length)
+    if isinstance(data, _Constant):
+        return Column(Kind.CONSTANT, data.value, length)
+    if isinstance(data, pyarrow.Array) and length and (column := _in_place(data, length)):
+        return column
+    return Column(Kind.OBJECTS, _objects(data, length), length)
+
+
+def _in_place(array: pyarrow.Array, length: int) -> Column | None:
+    if types.is_struct(array.type) and not array.null_count:
+        names = [_Constant(field.name) for field in array.type]
+        fields = itertools.chain.from_iterable(zip(names, array.flatten(), strict=True))
+        return Column(Kind.DICTS, [_column(field, length) for field in fields], length)
+    for is_member, kind, wide_type in _READ_IN_PLACE:
+        if is_member(array.type):
+            try:
+                array = array.cast(wide_type)
+            except pyarrow.ArrowInvalid:  # Too large for int64, or finer than a microsecond.
+                return None
+            return Column(kind, array.cast("int64") if kind == Kind.DATES else array, length)
+    return None

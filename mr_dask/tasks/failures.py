@@ -1,0 +1,111 @@
+"""Turns an exception in a task into a message: the user's frames, the place, and a remedy."""
+
+import bdb
+import os
+import reprlib
+import traceback
+from pathlib import Path
+
+from mr_dask.core.attempt import Attempt
+from mr_dask.core.errors import MapReduceError, describe_place
+from mr_dask.storage.location import redact
+from mr_dask.tasks.messages import Failure, MissingInput
+from mr_dask.tasks.monitor import Monitor
+
+_PACKAGE = Path(__file__).parent.parent
+# The kernel's frames have relative names, and in a checkout the formats lie beside the package.
+_OUR_FOLDERS = tuple(
+    f"{folder}{os.sep}"
+    for folder in (_PACKAGE, "mr_dask/kernel", (_PACKAGE / "formats").resolve())
+)
+_EXAMPLES = f"{_PACKAGE / 'examples'}{os.sep}"
+_MAX_SUMMARY = 500
+_MAX_DETAILS = 20_000
+
+
+class ShuffleUnavailable(BaseException):
+    """Unwinds a reducer whose input is gone. No `except Exception` in user code can swallow it."""
+
+    def __init__(self, missing: MissingInput) -> None:
+        self.missing = missing
+
+
+class LocalDiskError(Exception):
+    """A worker's own disk failed. Another worker may do better."""
+
+
+def local_disk_error(error: OSError, attempt: Attempt) -> LocalDiskError:
+    return LocalDiskError(
+        f"Shuffle data cannot be written in {attempt.scratch}: {error.strerror or error}.\n"
+        "Free some space there, or give the workers a larger disk (--local-directory, or Dask's "
+        "temporary-directory setting)."
+    )
+
+
+def explain(error: BaseException, monitor: Monitor) -> Failure:
+    place = _place_of_record(monitor)
+    notes = getattr(error, "__notes__", [])
+    if isinstance(error, MapReduceError | LocalDiskError):
+        text = "\n".join([str(error), *notes])
+        path = monitor.contexts[0].path if monitor.contexts else None
+        if place and not (path and path in text):
+            text = f"{place}: {text}"
+        frames = _users_frames(traceback.extract_tb(error.__traceback__))
+        details = f"{text}\n{''.join(frames.format())}"
+    else:
+        name = type(error).__name__
+        text = f"{place}: {name}: {error}" if place else f"{name}: {error}"
+        details = _traceback_of(error)
+        if place:
+            details = f"{place}:\n{details}{_remedy(monitor)}"
+    is_past_allowance = any("max_bad_records" in note for note in notes)
+    return Failure(
+        redact(text.partition("\n")[0])[:_MAX_SUMMARY],
+        _shorten(redact(details.rstrip())),
+        final=isinstance(error, MapReduceError | bdb.BdbQuit) or is_past_allowance,
+    )
+
+
+def _place_of_record(monitor: Monitor) -> str | None:
+    """Where the record lies that the first step was working on, as far as that is known."""
+    if not monitor.contexts:
+        return None
+    path, calls = monitor.contexts[0].path, monitor.first_calls
+    if not (calls and calls.busy):
+        return None if calls or not path else redact(path)
+    offset = monitor.attempt.record_offset and monitor.attempt.record_offset()
+    if path and isinstance(offset, int):
+        return describe_place(redact(path), offset)
+    key = f"key {reprlib.repr(calls.key)}"
+    return f"{redact(path)}, {key}" if path else f"At {key}"
+
+
+def _remedy(monitor: Monitor) -> str:
+    context, calls = monitor.contexts[0], monitor.first_calls
+    can_skip = context.split is not None and calls and not context._max_bad_records
+    skip = ", or skip such records with max_bad_records" if can_skip else ""
+    return f'Mend the code{skip}. To debug it, run with the scheduler "synchronous".'
+
+
+def _traceback_of(error: BaseException) -> str:
+    described = link = traceback.TracebackException.from_exception(error)
+    while True:
+        link.stack = _users_frames(link.stack)
+        if (earlier := link.__cause__ or link.__context__) is None:
+            return "".join(described.format())
+        link = earlier
+
+
+def _users_frames(frames: traceback.StackSummary) -> traceback.StackSummary:
+    """From the first frame that is not ours, less the later ones that are."""
+    kept = [
+        frame
+        for frame in frames
+        if frame.filename.startswith(_EXAMPLES) or not frame.filename.startswith(_OUR_FOLDERS)
+    ]
+    return traceback.StackSummary.from_list(kept)
+
+
+def _shorten(text: str) -> str:
+    half = _MAX_DETAILS // 2
+    return text if len(text) <= _MAX_DETAILS else f"{text[:half]} ... {text[-half:]}"

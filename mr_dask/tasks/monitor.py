@@ -1,0 +1,49 @@
+"""A running attempt's instruments: what it has done, where it is, and the means to stop it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from mr_dask.core.attempt import Attempt
+from mr_dask.core.context import TaskContext
+from mr_dask.kernel.calls import Calls, Pulse
+from mr_dask.protocol.input import RecordReader
+from mr_dask.tasks.messages import Vitals
+
+
+class Monitor:
+    """`vitals` and `cancel` are for other threads."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.pulse = Pulse()
+        self.contexts: list[TaskContext] = []
+        self.reader: object = None
+        # The calls of the first step's function, which know the record that it is working on.
+        self.first_calls: Calls | None = None
+        self.phases: defaultdict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.phases[name] += time.perf_counter() - start
+
+    def beat(self) -> None:
+        self.attempt.signs_of_life += 1
+        self.attempt.stop_if_cancelled()
+
+    def vitals(self) -> Vitals:
+        done = self.attempt.bytes_done
+        if isinstance(reader := self.reader, RecordReader):
+            with suppress(Exception):  # A user's reader may have closed under us.
+                done = max(done, int(reader.get_progress() * self.contexts[0].split.length))
+        counters = [self.attempt.counters, *(context._counters for context in self.contexts)]
+        counted = sum(sum(list(counter.values())) for counter in counters)
+        return Vitals(self.pulse.beats + self.attempt.signs_of_life + counted + done, done)
+
+    def cancel(self) -> None:
+        self.attempt.cancelled = self.pulse.cancelled = True

@@ -1,0 +1,127 @@
+"""Pickles in which the job's own classes and functions are only referred to.
+
+Code from a script or a notebook is pickled by value. That happens once, with the job. Splits,
+values and results then name such code by its place in a table that every process of the run has,
+which keeps them small, and leaves the user's classes untouched when results come back.
+"""
+
+import functools
+import io
+import pickle
+import reprlib
+import sys
+from collections.abc import Callable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from mr_dask.core.errors import UsageError
+
+_CACHED_FUNCTION = type(functools.cache(len))
+
+
+class SharedCode:
+    """The table. One that `grows` takes in any code it meets, and so serves one process only."""
+
+    def __init__(self, table: list[Any] | None = None, *, grows: bool = False) -> None:
+        self.table = table or []
+        self._places = {id(code): place for place, code in enumerate(self.table)}
+        self._grows = grows
+
+    def dumps(self, value: Any) -> bytes:
+        stream = io.BytesIO()
+        try:
+            _ReferringPickler(stream, self).dump(value)
+        except (pickle.PicklingError, TypeError, RecursionError) as error:
+            raise UsageError(
+                f"{reprlib.repr(value)} cannot be pickled: {error}.\n"
+                "Use plain data in its place, such as a list for a generator."
+            ) from None
+        return stream.getvalue()
+
+    def loads(self, pickled: bytes) -> Any:
+        unpickler = _ResolvingUnpickler(io.BytesIO(pickled))
+        unpickler.table = self.table
+        return unpickler.load()
+
+    def place_of(self, code: Any) -> int | None:
+        if self._grows and id(code) not in self._places and not _is_importable(code):
+            self._places[id(code)] = len(self.table)
+            self.table.append(code)
+        return self._places.get(id(code))
+
+
+def pack(value: Any) -> tuple[bytes, SharedCode, list[Any]]:
+    """`value` with its code; the table; and the modules and code objects that it depends on."""
+    stream = io.BytesIO()
+    pickler = _PackingPickler(stream)
+    # By the time that the table's turn comes, pickling `value` has filled it.
+    pickler.dump((value, pickler.table))
+    return stream.getvalue(), SharedCode(pickler.table), pickler.dependencies
+
+
+def unpack(packed: bytes) -> tuple[Any, SharedCode]:
+    value, table = pickle.loads(packed)
+    return value, SharedCode(table)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        # On its own it would pickle as a name that the worker's __main__ lacks.
+        if type(obj) is _CACHED_FUNCTION and not _is_importable(obj):
+            return _cache_again, (obj.__wrapped__, obj.cache_parameters())
+        return super().reducer_override(obj)
+
+
+class _PackingPickler(_Pickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.table: list[Any] = []
+        self.dependencies: list[Any] = []
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType | ModuleType):
+            self.dependencies.append(obj)
+        elif isinstance(obj, type | FunctionType | _CACHED_FUNCTION):
+            if _is_importable(obj):
+                self.dependencies.append(sys.modules[obj.__module__])
+            else:
+                self.table.append(obj)
+        return super().reducer_override(obj)
+
+
+class _ReferringPickler(_Pickler):
+    def __init__(self, stream: io.BytesIO, code: SharedCode) -> None:
+        super().__init__(stream)
+        self._code = code
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type | FunctionType) and (place := self._code.place_of(obj)) is not None:
+            return _from_table, (place,)
+        return super().reducer_override(obj)
+
+
+class _ResolvingUnpickler(pickle.Unpickler):
+    table: list[Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _from_table.__name__):
+            return self.table.__getitem__
+        return super().find_class(module, name)
+
+
+def _from_table(place: int) -> Any:
+    raise pickle.UnpicklingError("this pickle can be read only by the run that made it")
+
+
+def _cache_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _is_importable(code: Any) -> bool:
+    name = getattr(code, "__module__", None)
+    found = None if name in (None, "__main__") else sys.modules.get(str(name))
+    for part in code.__qualname__.split("."):
+        found = getattr(found, part, None)
+    return found is code

@@ -1,0 +1,96 @@
+"""Boundaries for a total order, from the keys that the mapper gives for a sample of its input.
+
+The sample is read in windows on an even grid over all of the input, so sorted input is no harder
+than any other, and the boundaries do not depend on how the input was split.
+"""
+
+import bisect
+import itertools
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mr_dask.core.functions import Pair
+from mr_dask.core.sizes import KIB, MIB
+from mr_dask.kernel.keys import encode_key
+from mr_dask.protocol.input import InputFormat, InputSplit
+
+_WINDOWS_PER_PARTITION = 64
+_WINDOWS_PER_TASK = 64
+_KEYS_PER_PARTITION = 4_000
+_MAX_KEYS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One sampling task's splits, each byte of which stands for `weight` bytes of the input."""
+
+    splits: Sequence[InputSplit]
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of the `seen` keys, as order bytes."""
+
+    keys: Sequence[bytes]
+    seen: int
+
+
+def plan_probes(
+    input_format: InputFormat[Any, Any], splits: Sequence[InputSplit], partitions: int
+) -> list[Probe]:
+    seekable, probes = [], []
+    for split in splits:
+        if split.length and input_format._narrow(split, 0, 1):
+            seekable.append(split)
+        else:
+            probes.append(Probe([split]))
+    starts = [0, *itertools.accumulate(split.length for split in seekable)]
+    total = starts.pop()
+    stride = max(16 * KIB, total // (_WINDOWS_PER_PARTITION * partitions))
+    width = min(MIB, max(16 * KIB, stride // 200))
+    windows = range((stride - width) // 2, total, stride)
+    for first in range(0, len(windows), _WINDOWS_PER_TASK):
+        pieces = []
+        for at in windows[first : first + _WINDOWS_PER_TASK]:
+            end = min(at + width, total)
+            while at < end:
+                index = bisect.bisect_right(starts, at) - 1
+                length = min(end, starts[index] + seekable[index].length) - at
+                pieces.append(input_format._narrow(seekable[index], at - starts[index], length))
+                at += length
+        probes.append(Probe([piece for piece in pieces if piece], stride / width))
+    return probes
+
+
+def sample_size(partitions: int, tasks: int) -> int:
+    """How many keys each sampling task keeps."""
+    return max(100, min(_MAX_KEYS, _KEYS_PER_PARTITION * partitions) // max(tasks, 1))
+
+
+def take_sample(pairs: Iterable[Pair], size: int) -> Sample:
+    draw = random.Random(0).random
+    keys: list[bytes] = []
+    seen = 0
+    for seen, (key, _) in enumerate(pairs, 1):
+        if seen <= size:
+            keys.append(encode_key(key)[0])
+        elif (place := int(draw() * seen)) < size:
+            keys[place] = encode_key(key)[0]
+    return Sample(keys, seen)
+
+
+def choose_boundaries(samples: Iterable[tuple[Sample, float]], partitions: int) -> list[bytes]:
+    """The first key of each partition but the first, given each sample with its probe's weight."""
+    weighted = sorted(
+        (key, weight * sample.seen / len(sample.keys))
+        for sample, weight in samples
+        for key in sample.keys
+    )
+    if not weighted:
+        return []
+    totals = list(itertools.accumulate(weight for _, weight in weighted))
+    shares = (totals[-1] * partition / partitions for partition in range(1, partitions))
+    return [weighted[bisect.bisect_right(totals, share)][0] for share in shares]

@@ -1,0 +1,139 @@
+"""The map's side of a shuffle: collect pairs, and spill them as sorted, combined runs.
+
+Spills are not merged here. The reducer has to merge anyway, and takes each as one more run.
+"""
+
+import itertools
+import operator
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import BinaryIO
+
+from xxhash import xxh3_64
+
+from mr_dask.core.functions import PipeReducer
+from mr_dask.core.sizes import KIB
+from mr_dask.kernel.blocks import HEADER, header_of
+from mr_dask.kernel.calls import Calls
+from mr_dask.kernel.collector import Collector
+from mr_dask.kernel.groups import Groups, combined_blocks
+from mr_dask.kernel.merge import Merger
+from mr_dask.kernel.routing import Router
+from mr_dask.kernel.spill import Spill
+from mr_dask.tasks.failures import local_disk_error
+from mr_dask.tasks.steps import Pieces, StepRunner, set_up
+
+
+def block_size_for(budget: int) -> int:
+    """Small enough that a reducer can hold a block of each of several hundred runs."""
+    return max(64, min(128 * KIB, budget // 1024))
+
+
+class ShuffleWriter:
+    """Appends one attempt's output to `file`, and lists its `runs` as shuffle_store.py says."""
+
+    def __init__(self, file: BinaryIO, router: Router, combiner: StepRunner, budget: int) -> None:
+        self.runs = array("Q")
+        self.checksum = xxh3_64()
+        self._file = file
+        self._offset = file.tell()
+        self._router = router
+        self._step = combiner
+        self._combine, self._stateful = set_up(combiner.function)
+        self._counters = combiner.context._counters
+        self._monitor = combiner.monitor
+        self._budget = budget
+        self._block_size = block_size_for(budget)
+
+    def write(self, pieces: Pieces) -> None:
+        start = self._offset
+        for spill in self._spills(pieces, self._router, self._combine):
+            with self._monitor.phase("sort"):
+                self._write_spill(spill)
+        if self._stateful:
+            leftovers = self._step.clean_up(self._stateful, "combiner")
+            for spill in self._spills([leftovers], self._router):
+                self._write_as_it_is(spill)
+            self._counters["COMBINE_OUTPUT_RECORDS"] += leftovers.pairs_out
+        try:
+            self._file.flush()
+        except OSError as error:
+            raise local_disk_error(error, self._monitor.attempt) from None
+        self._counters["MAP_OUTPUT_BYTES"] += self._offset - start
+
+    def _spills(
+        self, pieces: "Pieces | list[Calls]", router: Router, combiner: object = None
+    ) -> Iterator[Spill]:
+        limit = self._monitor.attempt.settings.max_record_size
+        collector = Collector(router, combiner, self._step.code, self._budget, limit)
+        for piece in pieces:
+            if isinstance(piece, Calls):
+                while not collector.add_pairs(piece):
+                    yield self._sort(collector)
+            else:
+                (keys, values), row = piece.columns(), 0
+                while (row := collector.add_columns(keys, values, row)) < piece.length:
+                    yield self._sort(collector)
+        yield self._sort(collector)
+
+    def _sort(self, collector: Collector) -> Spill:
+        # What fails from here on is not the fault of the record that the mapper was at.
+        calls, self._monitor.first_calls = self._monitor.first_calls, None
+        with self._monitor.phase("sort"):
+            spill = collector.spill()
+        self._monitor.first_calls = calls
+        return spill
+
+    def _write_spill(self, spill: Spill) -> None:
+        calls, self._monitor.first_calls = self._monitor.first_calls, None
+        records = spill.records
+        if self._combine is None or spill.is_combined:
+            self._write_as_it_is(spill)
+        else:
+            records = sum(self._write_combined(*run) for run in self._runs_of(spill))
+        if self._combine is not None:
+            self._counters["COMBINE_INPUT_RECORDS"] += spill.pairs
+            self._counters["COMBINE_OUTPUT_RECORDS"] += records
+        self._counters["SPILLED_RECORDS"] += records
+        self._counters["SPILLS"] += bool(spill.pairs)
+        self._monitor.first_calls = calls
+
+    def _runs_of(self, spill: Spill) -> Iterator[tuple[int, Iterator[bytes]]]:
+        blocks = spill.blocks(self._block_size)
+        for partition, run in itertools.groupby(blocks, operator.itemgetter(0)):
+            yield partition, map(operator.itemgetter(1), run)
+
+    def _write_as_it_is(self, spill: Spill) -> None:
+        for partition, blocks in self._runs_of(spill):
+            self._write_run(partition, blocks)
+
+    def _write_combined(self, partition: int, blocks: Iterator[bytes]) -> int:
+        pulse = self._monitor.pulse
+        groups = Groups(Merger([blocks]), 0, self._step.code, pulse)
+        if isinstance(self._combine, PipeReducer):
+            # A command may print its keys in any order.
+            with closing(self._combine.pipe(groups.pairs())) as pairs:
+                calls = Calls(pairs, None, "combiner", pulse)
+                for spill in self._spills([calls], Router(1)):
+                    self._write_run(partition, (block for _, block in spill.blocks(self._block_size)))
+        else:
+            calls = Calls(groups, self._combine, "combiner", pulse)
+            self._write_run(partition, combined_blocks(groups, calls, self._block_size))
+        return calls.pairs_out
+
+    def _write_run(self, partition: int, blocks: Iterable[bytes]) -> None:
+        start, largest = self._offset, 0
+        for block in blocks:
+            header = header_of(block)
+            try:
+                self._file.write(header)
+                self._file.write(block)
+            except OSError as error:
+                raise local_disk_error(error, self._monitor.attempt) from None
+            self.checksum.update(b"%d%b" % (partition, header))
+            self._offset += HEADER.size + len(block)
+            largest = max(largest, len(block))
+            self._monitor.beat()
+        if largest:
+            self.runs.extend((partition, 0, start, self._offset - start, largest))

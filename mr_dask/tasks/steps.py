@@ -1,0 +1,144 @@
+"""Runs one job's mapper or reducer, in whichever form it was written.
+
+A step gives its pairs in pieces that the kernel can drain with no Python in between: the calls of
+a function, or a batch mapper's columns. Each piece must be used up before the next is asked for.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from mr_dask.core.context import TaskContext, current_context
+from mr_dask.core.functions import (
+    BatchMapper,
+    Mapper,
+    Pair,
+    PipeMapper,
+    PipeReducer,
+    Reducer,
+    Stateful,
+)
+from mr_dask.kernel.calls import Calls, as_pair
+from mr_dask.kernel.groups import Groups
+from mr_dask.tasks.bad_records import skipping_records, skipping_rows
+from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.pickling import SharedCode
+
+if TYPE_CHECKING:
+    import pyarrow
+
+    from mr_dask.tasks.batches import ColumnPairs
+
+Pieces: TypeAlias = "Generator[Calls | ColumnPairs, None, None]"
+
+
+def takes_batches(mapper: Any) -> bool:
+    return isinstance(mapper, BatchMapper | PipeMapper)
+
+
+def pairs_of(pieces: Pieces) -> Iterator[Pair]:
+    return itertools.chain.from_iterable(pieces)
+
+
+def set_up(function: Any) -> tuple[Any, Stateful | None]:
+    """What to call for each record, and the attempt's own copy of a function with state."""
+    if not isinstance(function, Mapper | Reducer):
+        return function, None
+    own = copy.deepcopy(function)
+    own.setup()
+    return own.map if isinstance(own, Mapper) else own.reduce, own
+
+
+def within(context: TaskContext, pairs: Iterator[Pair]) -> Iterator[Pair]:
+    """Lets an earlier job of a chain see its own context, though a later one draws its pairs."""
+    while True:
+        token = current_context.set(context)
+        try:
+            pair = next(pairs, None)
+        finally:
+            current_context.reset(token)
+        if pair is None:
+            return
+        yield pair
+
+
+@dataclass(frozen=True)
+class StepRunner:
+    function: Any
+    context: TaskContext
+    monitor: Monitor
+    code: SharedCode
+
+    def map(self, records: Iterable[Pair]) -> Pieces:
+        function, stateful = set_up(self.function)
+        if function and self.context._max_bad_records:
+            function = skipping_records(function, self.context, self.monitor.pulse, self.code)
+        yield (calls := self._calls(records, function, "mapper"))
+        self._count(MAP_INPUT_RECORDS=calls.records_in, MAP_OUTPUT_RECORDS=calls.pairs_out)
+        if stateful:
+            yield (calls := self.clean_up(stateful, "mapper"))
+            self._count(MAP_OUTPUT_RECORDS=calls.pairs_out)
+
+    def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Pieces:
+        from mr_dask.tasks.batches import ColumnPairs
+
+        def counted() -> Iterator[pyarrow.RecordBatch]:
+            for batch in batches:
+                self.monitor.beat()
+                self._count(MAP_INPUT_RECORDS=batch.num_rows)
+                if batch.num_rows:
+                    yield batch
+
+        def checked(results: Iterable[Any] | None) -> Iterator[ColumnPairs]:
+            for columns in () if results is None else results:
+                yield ColumnPairs(*as_pair(columns, "batch mapper"))
+
+        def map_batch(batch: pyarrow.RecordBatch) -> Iterator[ColumnPairs]:
+            yield from checked(self.function(batch))
+
+        def map_each() -> Generator[ColumnPairs, None, None]:
+            if isinstance(self.function, PipeMapper):
+                with closing(self.function.pipe(counted())) as results:
+                    yield from checked(results)
+                return
+            skips = self.context._max_bad_records
+            for batch in counted():
+                yield from (skipping_rows(map_batch, self.context) if skips else map_batch)(batch)
+
+        with closing(map_each()) as pieces:
+            for piece in pieces:
+                self._count(MAP_OUTPUT_RECORDS=piece.length)
+                yield piece
+
+    def reduce(self, groups: Groups) -> Pieces:
+        function, stateful = set_up(self.function)
+        if isinstance(function, PipeReducer):
+            with closing(function.pipe(groups.pairs())) as pairs:
+                yield (calls := Calls(pairs, None, "reducer", self.monitor.pulse))
+        else:
+            yield (calls := self._calls(groups if function else groups.pairs(), function, "reducer"))
+        self._count(
+            REDUCE_INPUT_GROUPS=groups.count,
+            REDUCE_INPUT_RECORDS=groups.records,
+            REDUCE_OUTPUT_RECORDS=calls.pairs_out,
+        )
+        if stateful:
+            yield (calls := self.clean_up(stateful, "reducer"))
+            self._count(REDUCE_OUTPUT_RECORDS=calls.pairs_out)
+
+    def clean_up(self, stateful: Stateful, role: str) -> Calls:
+        return Calls([(None, None)], lambda *_: stateful.cleanup(), role, self.monitor.pulse)
+
+    def _calls(self, records: Iterable[Any], function: Any, role: str) -> Calls:
+        calls = Calls(records, function, role, self.monitor.pulse)
+        if self.context is self.monitor.contexts[0]:
+            self.monitor.first_calls = calls
+        return calls
+
+    def _count(self, **counts: int) -> None:
+        self.context._counters.update(counts)

@@ -1,0 +1,64 @@
+"""What the attempts of one run share within one process."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mr_dask.core.context import RunCache
+from mr_dask.core.settings import Settings
+from mr_dask.core.sizes import MIB
+from mr_dask.tasks.messages import files_of
+from mr_dask.tasks.pickling import SharedCode
+from mr_dask.tasks.shuffle_store import ShuffleStore
+from mr_dask.tasks.side_files import write_side_files
+
+# Beyond this, larger spills save little merging, and cost cache misses.
+_MAX_BUDGET = 512 * MIB
+
+
+def memory_budget(settings: Settings, memory_limit: int, threads: int) -> int:
+    """A quarter of a thread's share, since Dask kills a worker at 95 % and cannot spill ours."""
+    return settings.task_memory or min(_MAX_BUDGET, memory_limit // threads // 4)
+
+
+class Workspace(ABC):
+    """A subclass says how the driver and the other workers are reached."""
+
+    def __init__(
+        self, run_id: str, settings: Settings, worker: str, folder: Path, memory_budget: int
+    ) -> None:
+        self.run_id = run_id
+        self.settings = settings
+        self.worker = worker
+        self.folder = folder
+        self.memory_budget = memory_budget
+        self.code = SharedCode(grows=True)
+        self.store = ShuffleStore(folder)
+        self.user_cache = RunCache()
+        self._cache = RunCache()
+
+    @abstractmethod
+    def download(self, name: str) -> Any:
+        """What the driver has published under this name."""
+
+    @abstractmethod
+    def ask(self, worker: str, question: str, arguments: Any, poll: Callable[[], None]) -> Any:
+        """Call a method of another worker's ShuffleStore, and `poll` while waiting.
+
+        Raises OSError if there is no answer.
+        """
+
+    def shares_host_with(self, worker: str) -> bool:
+        return False
+
+    def shared(self, name: str) -> Any:
+        return self._cache.get(name, lambda: self.download(name))
+
+    def side_files(self, job: int) -> dict[str, str]:
+        def write() -> dict[str, str]:
+            folder = Path(tempfile.mkdtemp(prefix="files-", dir=self.folder))
+            return write_side_files(self.download(files_of(job)), folder)
+
+        return self._cache.get(files_of(job), write)
