@@ -1,0 +1,85 @@
+"""The command line of Hadoop Streaming."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mr_dask.core.errors import UsageError
+
+_SINGLE = {
+    "output", "mapper", "combiner", "reducer", "numReduceTasks", "inputformat", "outputformat",
+    "partitioner", "io",
+}  # fmt: skip
+_REPEATED = {"input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D"}
+# These also take every later word that is not an option, as a shell's glob gives them.
+_GREEDY = {"input", "file", "cmdenv"}
+_REFUSED = {
+    "conf": "Give its properties with -D.",
+    "additionalconfspec": "Give its properties with -D.",
+    "fs": "Write whole URLs in -input and -output.",
+    "dfs": "Write whole URLs in -input and -output.",
+    "jt": "Name the cluster with --scheduler.",
+    "libjars": "Java classes cannot run here. If the job uses none, leave the option out.",
+    "inputreader": "Cut records with -D textinputformat.record.delimiter, or write an InputFormat.",
+    "lazyOutput": "Leave it out. Every task writes its part, even an empty one.",
+    "mapdebug": "Leave it out. A failure shows the end of the command's stderr.",
+    "reducedebug": "Leave it out. A failure shows the end of the command's stderr.",
+    "background": "Leave it out, and use the shell's &.",
+}
+
+
+@dataclass
+class Arguments:
+    """Hadoop's options by name, without the dash, and in `others` the words that are not its."""
+
+    options: dict[str, list[str]] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)
+
+    def one(self, name: str) -> str | None:
+        return self.options[name][0] if name in self.options else None
+
+    def every(self, *names: str) -> list[str]:
+        return [value for name in names for value in self.options.get(name, ())]
+
+    def assignments(self, name: str) -> list[tuple[str, str]]:
+        """The NAME=VALUE words of an option."""
+        found = [word.partition("=") for word in self.every(name)]
+        for left, equals, _ in found:
+            if not left or not equals:
+                raise UsageError(f"-{name} cannot be {left + equals!r}.\nWrite -{name} NAME=VALUE.")
+        return [(left, right) for left, _, right in found]
+
+
+def parse_arguments(words: Sequence[str]) -> Arguments:
+    """Options come in any order, and with one dash or two."""
+    arguments = Arguments()
+    left = list(reversed(words))
+    while left:
+        word = left.pop()
+        name = word.removeprefix("-").removeprefix("-") if word.startswith("-") else None
+        if word.startswith("-D") and word != "-D":
+            left.append(word[2:])
+        if word.startswith("-D") or name == "jobconf":
+            name = "D"
+        if name in _REFUSED:
+            raise UsageError(f"-{name} is not supported.\n{_REFUSED[name]}")
+        if name == "verbose":
+            arguments.options[name] = []
+        elif name in _SINGLE or name in _REPEATED:
+            _take_values(name, left, arguments.options.setdefault(name, []))
+        elif name in ("help", "info"):
+            arguments.others.append("--help")
+        elif name and len(name) > 1 and not word.startswith("--"):
+            raise UsageError(f"There is no option {word}.\nSee mr-dask streaming --help.")
+        else:
+            arguments.others.append(word)
+    return arguments
+
+
+def _take_values(name: str, left: list[str], values: list[str]) -> None:
+    if not left or left[-1].startswith("-"):
+        raise UsageError(f"-{name} lacks its value.\nSee mr-dask streaming --help.")
+    if values and name in _SINGLE:
+        raise UsageError(f"-{name} is given twice.\nKeep one.")
+    values.append(left.pop())
+    while name in _GREEDY and left and not left[-1].startswith("-"):
+        values.append(left.pop())

@@ -1,0 +1,79 @@
+"""-file, -files and -archives, gathered into local paths with the names that commands expect."""
+
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from mr_dask.core.errors import UsageError
+from mr_dask.storage.location import Location, locate
+from mr_dask.streaming.arguments import Arguments
+
+
+def gather_files(arguments: Arguments, staging: Path) -> dict[str, Path]:
+    """Each name with its local path. What is remote, renamed or unpacked goes into `staging`."""
+    files: dict[str, Path] = {}
+    origins: dict[str, str] = {}
+    for given, is_archive in _entries(arguments):
+        url, _, name = (given, "", "") if Path(given).exists() else given.partition("#")
+        source = locate(url)
+        name = name or source.name
+        if not url or not source.fs.exists(source.path):
+            raise UsageError(f"{source.url} cannot be shipped: it does not exist.\nCheck the path.")
+        if name in ("", ".", "..") or "/" in name:
+            raise UsageError(f"{source.url} cannot be shipped as {name!r}.\nGive a plain name.")
+        if origins.setdefault(name, source.url) != source.url:
+            raise UsageError(
+                f"{origins[name]} and {source.url} would both be shipped as {name}.\n"
+                "Rename one, as in -files PATH#NAME."
+            )
+        if name in files:
+            continue
+        files[name] = staging / name
+        if is_archive:
+            _unpack(source, files[name])
+        elif "file" not in source.fs.protocol:
+            _download(source, files[name])
+        elif name == source.name:
+            files[name] = Path(source.path)
+        else:
+            (shutil.copytree if Path(source.path).is_dir() else shutil.copy)(
+                source.path, files[name]
+            )
+    return files
+
+
+def _entries(arguments: Arguments) -> Iterator[tuple[str, bool]]:
+    for path in arguments.every("file"):
+        yield path, False
+    for is_archive, options in enumerate([("files", "cacheFile"), ("archives", "cacheArchive")]):
+        for paths in arguments.every(*options):
+            yield from ((path, bool(is_archive)) for path in paths.split(",") if path)
+
+
+def _download(source: Location, target: Path) -> None:
+    if source.fs.isdir(source.path):
+        source.fs.get(source.path, str(target), recursive=True)
+    else:
+        source.fs.get_file(source.path, str(target))
+
+
+def _unpack(source: Location, folder: Path) -> None:
+    with source.fs.open(source.path) as stream:
+        try:
+            if source.name.lower().endswith((".zip", ".jar")):
+                with zipfile.ZipFile(stream) as archive:
+                    for member in archive.infolist():
+                        path = Path(archive.extract(member, folder))
+                        path.chmod(path.stat().st_mode | member.external_attr >> 16 & 0o111)
+            else:
+                with tarfile.open(fileobj=stream) as tar:
+                    tar.extractall(folder, filter="data")
+        except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error) as error:
+            reason = str(error).splitlines()[0].rstrip(":")
+            raise UsageError(
+                f"{source.url} cannot be unpacked: {reason}.\nGive a sound zip, jar or tar file."
+            ) from None
+    folder.mkdir(exist_ok=True)

@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import dask
+import pytest
+from support.command import mr_dask
+
+from mr_dask.core.settings import load_settings
+from mr_dask.streaming.arguments import parse_arguments
+from mr_dask.streaming.job import streaming_job
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-D mapred.output.value.groupfn.class=X", "-D mapred.output.value.groupfn.class"),
+        ("-D mapreduce.map.skip.maxrecords=5", "-D mapreduce.map.skip.maxrecords"),
+        ("-D stream.map.input=typedbytes", "stream.map.input=typedbytes is not supported"),
+        ("-io rawbytes", "-io rawbytes is not supported"),
+        ("-inputreader StreamXmlRecordReader", "-inputreader is not supported"),
+        ("-libjars a.jar", "-libjars is not supported"),
+        ("-inputformat com.example.TextInputFormat", "com.example.TextInputFormat is not"),
+        ("-outputformat MultipleTextOutputFormat", "MultipleTextOutputFormat is not"),
+        ("-partitioner TotalOrderPartitioner", "TotalOrderPartitioner is not"),
+        ("-D mapred.output.key.comparator.class=Mine", "Mine is not supported"),
+        ("-D mapred.output.compress=true -D mapred.output.compression.codec=LzoCodec", "LzoCodec"),
+        ("-reducer org.apache.hadoop.mapred.lib.LongSumReducer", "LongSumReducer is not"),
+        ("-numReduceTasks many", "cannot be 'many'"),
+        ("-D mapred.output.compress=yes", "cannot be 'yes'"),
+        ("-D mapred.max.split.size=-1", "cannot be '-1'"),
+        ("-D stream.num.map.output.key.fields=0", "cannot be '0'"),
+        ("-D stream.map.output.field.separator=", "cannot be ''"),
+        ("-D loose", "-D NAME=VALUE"),
+        ("-mapper cat -mapper cat", "-mapper is given twice"),
+        ("-mapper -reducer cat", "-mapper lacks its value"),
+        ("-mapper ''", "-mapper is empty"),
+        ("-maper cat", "There is no option -maper"),
+        ("-file absent.py", "absent.py cannot be shipped"),
+        ("-files in#../up", "cannot be shipped as '../up'"),
+        ("-files in,.#in", "would both be shipped as in"),
+        ("-archives in", "cannot be unpacked"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name_before_any_work(streaming, line, message):
+    outcome = streaming(line)
+    assert outcome.code == 2
+    assert message in outcome.err
+    assert not Path("out").exists()
+
+
+def test_a_refused_settings_value_is_not_shown(streaming):
+    outcome = streaming("-D fs.s3a.secret.key=hunter2")
+    assert "fs.s3a.secret.key" in outcome.err
+    assert "hunter2" not in outcome.err
+
+
+def test_settings_that_only_tune_hadoop_are_accepted(parts):
+    tuning = [
+        "mapreduce.map.memory.mb=4096",
+        "mapred.child.java.opts=-Xmx1g",
+        "mapreduce.job.queuename=nightly",
+        "mapreduce.task.io.sort.mb=256",
+        "mapreduce.map.output.compress=true",
+        "mapreduce.map.output.compress.codec=com.hadoop.compression.lzo.LzoCodec",
+        "mapreduce.job.reduce.slowstart.completedmaps=0.9",
+        "yarn.app.mapreduce.am.resource.mb=2048",
+        "mapreduce.input.lineinputformat.linespermap=2",
+    ]
+    assert parts("-mapper cat -jobconf " + " -D ".join(tuning)) == [b"a\t\n"]
+
+
+def test_settings_for_attempts_reach_the_job():
+    line = (
+        "-input in -output out -D mapreduce.reduce.maxattempts=2 -D mapreduce.map.speculative=true "
+        "-D mapred.task.timeout=1500"
+    )
+    with streaming_job(parse_arguments(line.split())) as job:
+        assert (job.max_attempts, job.speculative, load_settings().task_timeout) == (2, True, 1.5)
+    assert dask.config.get("mr-dask.task-timeout", None) is None
+
+
+def test_the_output_is_required():
+    outcome = mr_dask("streaming", "-input", "in")
+    assert outcome.code == 2
+    assert "-output is missing" in outcome.err
+
+
+@pytest.mark.parametrize("words", [[], ["-help"], ["--help"]])
+def test_the_help_lists_hadoops_options_and_ours(words):
+    shown = mr_dask("streaming", *words).out
+    assert "-numReduceTasks" in shown
+    assert "--scheduler" in shown
