@@ -13,6 +13,8 @@ from mr_dask.cli.cat import cat
 from mr_dask.cli.options import with_option_groups
 from mr_dask.cli.plan import plan
 from mr_dask.cli.run import run
+from mr_dask.cli.streaming import StreamingCommand, streaming
+from mr_dask.cli.sweep import sweep
 from mr_dask.cli.terminal import tell
 from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
 from mr_dask.core.version import VERSION
@@ -67,8 +69,9 @@ def _describe(
     """MapReduce over files, on Dask."""
 
 
-for command in (run, plan, cat):
+for command in (run, plan, cat, sweep):
     app.command()(with_option_groups(command))
+app.command(cls=StreamingCommand)(with_option_groups(streaming))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -19,8 +19,8 @@ OutputFormatName: TypeAlias = Literal[
 ]
 
 
-def _panel(title: str) -> Callable[..., Any]:
-    def option(name: str, metavar: str | None, help: str, **more: Any) -> Any:
+def panel(title: str) -> Callable[..., Any]:
+    def option(name: str, metavar: str, help: str, **more: Any) -> Any:
         return typer.Option(
             *name.split(), metavar=metavar, help=help, rich_help_panel=title, **more
         )
@@ -29,11 +29,14 @@ def _panel(title: str) -> Callable[..., Any]:
 
 
 _input, _splits, _output, _job, _cluster = map(
-    _panel, ("Input", "Splits", "Output", "Job", "Running")
+    panel, ("Input", "Splits", "Output", "Job", "Running")
 )
 
 JobName = Annotated[
     str, typer.Argument(metavar="JOB", help="wordcount, grep, sort, FILE.py or FILE.py:NAME.")
+]
+Paths = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs.")
 ]
 InputPaths = Annotated[
     list[str] | None, _input("--input -i", "PATH", "A file, folder, glob or URL. Repeat for more.")
@@ -64,7 +67,7 @@ class InputOptions:
             "text, keyvalue, nline, fixed, whole, csv, jsonl, sequence, parquet, avro or pairs.",
         ),
     ] = None
-    recursive: Annotated[bool, _input("--recursive -r", None, "Read subfolders too.")] = False
+    recursive: Annotated[bool, _input("--recursive -r", "", "Read subfolders too.")] = False
     compression: Annotated[
         str | None, _input("--compression", "CODEC", "A codec, or 'none'. Default: by suffix.")
     ] = None
@@ -87,7 +90,7 @@ class InputOptions:
     record_length: Annotated[
         int | None, _input("--record-length", "N", "fixed: the bytes of each record.")
     ] = None
-    no_header: Annotated[bool, _input("--no-header", None, "csv: the first row is data.")] = False
+    no_header: Annotated[bool, _input("--no-header", "", "csv: the first row is data.")] = False
     skip_rows: Annotated[
         int | None, _input("--skip-rows", "N", "csv: rows to skip above the header.")
     ] = None
@@ -114,7 +117,7 @@ class SplitOptions:
         str | None,
         _splits("--max-split-size", "SIZE", "Makes splits smaller. 'auto' gives every core work."),
     ] = None
-    combine: Annotated[bool, _splits("--combine", None, "Let small files share a split.")] = False
+    combine: Annotated[bool, _splits("--combine", "", "Let small files share a split.")] = False
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,7 @@ class OutputOptions:
         ),
     ] = None
     overwrite: Annotated[
-        bool, _output("--overwrite", None, "Replace an earlier job's output, on success.")
+        bool, _output("--overwrite", "", "Replace an earlier job's output, on success.")
     ] = False
     output_compression: Annotated[
         str | None, _output("--output-compression", "CODEC", "Such as gzip, bz2 or zstd.")
@@ -139,15 +142,22 @@ class OutputOptions:
     output_delimiter: Annotated[
         str | None, _output("--output-delimiter", "TEXT", "csv: between cells.")
     ] = None
+    output_separator: Annotated[
+        str | None, _output("--output-separator", "TEXT", "text: between the key and the value.")
+    ] = None
     escape_formulas: Annotated[
-        bool, _output("--escape-formulas", None, "csv: keep cells from running in a spreadsheet.")
+        bool, _output("--escape-formulas", "", "csv: keep cells from running in a spreadsheet.")
     ] = False
     allow_line_breaks: Annotated[
-        bool, _output("--allow-line-breaks", None, "text: allow them inside keys and values.")
+        bool, _output("--allow-line-breaks", "", "text: allow them inside keys and values.")
     ] = False
     partition_by: Annotated[
         str | None, _output("--partition-by", "A,B", "Route pairs by key into A=.../B=... folders.")
     ] = None
+
+    @property
+    def is_null(self) -> bool:
+        return self.output_format == "null"
 
 
 @dataclass(frozen=True)
@@ -171,7 +181,7 @@ class JobOptions:
         int | None, _job("--max-attempts", "N", "Tries per task. Default: 4.", min=1)
     ] = None
     speculative: Annotated[
-        bool, _job("--speculative", None, "Race a second attempt against a slow task.")
+        bool, _job("--speculative", "", "Race a second attempt against a slow task.")
     ] = False
 
 
@@ -185,13 +195,19 @@ class RunOptions:
         Path | None,
         _cluster("--report", "FILE.html", "Write a page about the run, even if it fails."),
     ] = None
-    quiet: Annotated[bool, _cluster("--quiet -q", None, "Show no progress or summary.")] = False
+    quiet: Annotated[bool, _cluster("--quiet -q", "", "Show no progress or summary.")] = False
 
 
 def given(group: Any) -> dict[str, Any]:
     """The options of a group that the user gave, by field name."""
     fields = vars(group).items()
     return {name: value for name, value in fields if value is not None and value is not False}
+
+
+def flag_of(field: str) -> str:
+    """How the command line spells a field of one of these groups."""
+    field = {"storage_options": "storage_option"}.get(field, field)
+    return "--" + field.replace("_", "-")
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,19 +12,11 @@ from statistics import median
 from mr_dask.core.history import TaskAttempt
 from mr_dask.core.sizes import format_size
 from mr_dask.result import JobResult
-from mr_dask.views.wording import counted, format_seconds, one_line
+from mr_dask.views.wording import Finding, counted, format_seconds, one_line
 
 _WORTH_A_MENTION = 0.1  # Of the run's time.
 _TOO_SHORT_TO_TUNE = 1.0  # Seconds.
 _TINY_TASK = 0.05  # Seconds.
-
-
-@dataclass(frozen=True)
-class Finding:
-    title: str
-    evidence: str
-    remedy: str
-    seconds: float = 0
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,20 @@
 import os.path
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 # Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that slows a job, and about how many seconds its remedy could save."""
+
+    title: str
+    evidence: str
+    remedy: str
+    seconds: float = 0
 
 
 def printable(text: str) -> str:
@@ -20,6 +31,10 @@ def one_line(text: str, width: int) -> str:
         return line
     head = width // 3
     return f"{line[:head]}…{line[head + 1 - width :]}"
+
+
+def file_name(path: str) -> str:
+    return one_line(path.rpartition("/")[2], 40)
 
 
 def counted(count: int, noun: str) -> str:

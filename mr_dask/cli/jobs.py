@@ -1,0 +1,123 @@
+"""From the command's JOB and options to a Job. An option overrides what a job's file says."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mr_dask import formats
+from mr_dask.cli.built_in import BUILT_IN_JOBS, built_in_parts
+from mr_dask.cli.formats import (
+    binary_format_of,
+    build_input,
+    build_output,
+    input_arguments,
+    output_arguments,
+    parameter_names,
+)
+from mr_dask.cli.job_file import load_job_file
+from mr_dask.cli.options import InputOptions, JobOptions, OutputOptions, SplitOptions, given
+from mr_dask.core.errors import UsageError
+from mr_dask.job import Job
+from mr_dask.protocol.file_input import FileInputFormat, FileOptions
+from mr_dask.protocol.file_output import FileOutputFormat
+
+
+def build_job(
+    name: str,
+    paths: Sequence[str] | None,
+    reading: InputOptions,
+    splitting: SplitOptions,
+    writing: OutputOptions,
+    details: JobOptions,
+) -> Job:
+    settings = given(details)
+    if settings.pop("pattern", None) is not None and name != "grep":
+        raise UsageError("--pattern applies only to grep.\nLeave it out.")
+    if name in BUILT_IN_JOBS:
+        reading = _format_by_suffix(paths, reading)
+        found: Job | dict[str, Any] = built_in_parts(name, details.pattern, reading)
+    else:
+        found = load_job_file(name)
+    if isinstance(found, Job):
+        return replace(
+            found,
+            input=_changed_input(found.input, paths, reading, splitting),
+            output=_changed_output(found.output, writing, reading.storage_options),
+            **settings | {"files": (*found.files, *settings.get("files", ()))},
+        )
+    return Job(
+        input=build_input(paths, _format_by_suffix(paths, reading), splitting),
+        output=build_output(writing, reading.storage_options),
+        name=Path(name).stem,
+        **found | settings,
+    )
+
+
+def job_to_plan(
+    name: str | None, paths: Sequence[str] | None, reading: InputOptions, splitting: SplitOptions
+) -> Job:
+    if name is None:
+        return Job(build_input(paths, _format_by_suffix(paths, reading), splitting))
+    return build_job(name, paths, reading, splitting, OutputOptions(), JobOptions())
+
+
+def _format_by_suffix(paths: Sequence[str] | None, reading: InputOptions) -> InputOptions:
+    """Text is the default, but not for paths that all name a format which is never text."""
+    names = {binary_format_of(path) for path in paths or ()} - {"pairs"}
+    if reading.input_format or len(names) != 1:
+        return reading
+    return replace(reading, input_format=names.pop())
+
+
+def _changed_input(
+    old: Any, paths: Sequence[str] | None, reading: InputOptions, splitting: SplitOptions
+) -> Any:
+    if not (paths or given(reading) or given(splitting)):
+        return old
+    if isinstance(old, Job):
+        return replace(old, input=_changed_input(old.input, paths, reading, splitting))
+    if reading.input_format:
+        return build_input(paths or getattr(old, "paths", None), reading, splitting)
+    kind = type(old) if isinstance(old, FileInputFormat) else FileInputFormat
+    changes = input_arguments(kind, reading, splitting) | ({"paths": paths} if paths else {})
+    shared = {name: changes.pop(name) for name in _FILE_ARGUMENTS if name in changes}
+    new = _made_again(old, changes) if changes else old
+    new = new._with(**shared) if shared else new
+    if splitting.combine and not isinstance(new, formats.CombineFileInputFormat):
+        return formats.CombineFileInputFormat(new)
+    return new
+
+
+def _changed_output(old: Any, writing: OutputOptions, storage_options: Sequence[str] | None) -> Any:
+    if not given(writing):
+        return old
+    if not isinstance(old, FileOutputFormat) or writing.is_null:
+        return build_output(writing, storage_options)
+    if writing.output_format:
+        return build_output(replace(writing, output=writing.output or old._url), storage_options)
+    changes = output_arguments(type(old), writing, storage_options)
+    place = {"path": writing.output or old._url, "storage_options": old._storage_options}
+    if changes.keys() - {"overwrite", "storage_options"}:
+        return _made_again(old, place | changes)
+    # These need no constructor but the base class's, so they suit a user's own format too.
+    new = copy.copy(old)
+    kept = {name: getattr(old, name) for name in ("overwrite", "compression", "partition_by")}
+    FileOutputFormat.__init__(new, **kept | place | changes)
+    return new
+
+
+def _made_again(old: Any, changes: Mapping[str, Any]) -> Any:
+    """A format like `old`, which must keep each argument in an attribute of the same name."""
+    try:
+        kept = {name: getattr(old, name) for name in parameter_names(type(old)) - changes.keys()}
+    except AttributeError:
+        raise UsageError(
+            f"The command cannot change the options of this job's {type(old).__name__}.\n"
+            "Set them in the job's file."
+        ) from None
+    return type(old)(**kept, **changes)
+
+
+_FILE_ARGUMENTS = ("paths", *FileOptions.__annotations__)

@@ -1,0 +1,127 @@
+"""Why a plan is as it is, and what to change about it."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from mr_dask.core.sizes import MIB, format_size
+from mr_dask.protocol.plan import SplitPlan
+from mr_dask.protocol.splitting import SLOP, FileLayout
+from mr_dask.views.wording import Finding, counted, file_name, some_of
+
+_SIZES_EXPLAINED = 3
+_BUSY_ENOUGH = 0.75
+# Below this, scheduling a split costs about as much as reading it.
+_TINY_SPLIT = MIB
+_MANY_WAVES = 10
+
+_SIZE_REASONS = {
+    "block_size": "the block size given",
+    "min_split_size": "min_split_size, which is more than a block",
+    "max_split_size": "max_split_size, which is less than a block",
+    'max_split_size="auto"': 'chosen by max_split_size="auto" to give every core work',
+    "even parts": "an even share of the file",
+    "lines_per_split": "about what lines_per_split lines take",
+}
+
+
+def is_combined(plan: SplitPlan) -> bool:
+    return any(len(split._file_splits()) > 1 for split in plan.splits)
+
+
+def explanations(plan: SplitPlan) -> list[str]:
+    notes = [*_split_sizes(plan), *_whole_files(plan)]
+    if plan.estimated:
+        notes.append("A ~ marks an estimate: a run scans those files, and may cut them elsewhere.")
+    return notes
+
+
+def advice(plan: SplitPlan) -> list[Finding]:
+    if not any(split.length for split in plan.splits):
+        return []
+    return [*_idle_cores(plan), *_tiny_splits(plan), *_straddling(plan)]
+
+
+def _split_sizes(plan: SplitPlan) -> Iterator[str]:
+    if is_combined(plan):
+        yield "Small files share splits."
+        return
+    cuttable = [layout for layout in plan.files if not layout.whole_reason]
+    sizes = Counter((layout.split_size, layout.size_reason) for layout in cuttable)
+    for (size, reason), count in sizes.most_common(_SIZES_EXPLAINED):
+        scope = f" for {counted(count, 'file')}" if count < len(plan.files) else ""
+        yield f"The split size is {format_size(size)}{scope}: {_SIZE_REASONS.get(reason, reason)}."
+    if any(map(_has_long_last_split, cuttable)):
+        yield f"A file's last piece stays whole if it is at most {SLOP} times the split size."
+
+
+def _has_long_last_split(layout: FileLayout) -> bool:
+    return layout.plain_length > layout.split_count * layout.split_size
+
+
+def _whole_files(plan: SplitPlan) -> Iterator[str]:
+    names = defaultdict(list)
+    for layout in plan.files:
+        # A compressed file may well expand to more than a split.
+        if layout.whole_reason and (
+            layout.file.compression or layout.file.length > layout.split_size
+        ):
+            names[layout.whole_reason].append(file_name(layout.file.path))
+    for reason, files in names.items():
+        yield f"Not split: {some_of(files)}, as {reason}."
+
+
+def _busy_share(plan: SplitPlan) -> float:
+    """The part of the cores' time spent mapping, if every byte takes as long as the next."""
+    loads = [0] * min(plan.parallelism, len(plan.splits))
+    for split in plan.launch_order:
+        heapq.heapreplace(loads, loads[0] + split.length)
+    return sum(loads) / (max(loads) * plan.parallelism)
+
+
+def _idle_cores(plan: SplitPlan) -> Iterator[Finding]:
+    if (busy := _busy_share(plan)) >= _BUSY_ENOUGH:
+        return
+    evidence = f"They would be busy for about {busy:.0%} of the map phase"
+    if (unused := plan.parallelism - len(plan.splits)) > 0:
+        evidence += f", and {unused:,} of {plan.parallelism:,} would get no split"
+    yield Finding("Cores would idle", f"{evidence}.", _how_to_cut_smaller(plan))
+
+
+def _how_to_cut_smaller(plan: SplitPlan) -> str:
+    paths = {part.path for part in plan.launch_order[0]._file_splits()}
+    layout = next((layout for layout in plan.files if layout.file.path in paths), None)
+    if layout is None:
+        return "Have the input format make more splits, of more even sizes."
+    if layout.whole_reason:
+        codec = ", or uncompressed, or as gzip or bz2" if layout.file.compression else ""
+        return f"Store {file_name(layout.file.path)} as several files{codec}."
+    if layout.size_reason == "lines_per_split":
+        return "Lower lines_per_split (--lines-per-split)."
+    if layout.size_reason == "min_split_size":
+        return "Lower min_split_size (--min-split-size)."
+    return 'Cut smaller, with max_split_size="auto" (--max-split-size auto).'
+
+
+def _tiny_splits(plan: SplitPlan) -> Iterator[Finding]:
+    typical = median(split.length for split in plan.splits)
+    if plan.waves <= _MANY_WAVES or typical >= _TINY_SPLIT or not plan.files:
+        return
+    evidence = f"A typical split has {format_size(typical)}, so scheduling may outweigh mapping."
+    if len(plan.files) > len(plan.splits) / 2 and not is_combined(plan):
+        remedy = "Let them share splits, with CombineFileInputFormat (--combine)."
+        yield Finding("The files are tiny", evidence, remedy)
+    else:
+        remedy = "Unless the mapper is slow, choose a larger split size."
+        yield Finding("The splits are tiny", evidence, remedy)
+
+
+def _straddling(plan: SplitPlan) -> Iterator[Finding]:
+    remote = plan.remote_bytes or 0
+    if remote > sum(split.length for split in plan.splits) / 10 and not is_combined(plan):
+        yield Finding(
+            "Splits cross blocks",
+            f"At least {format_size(remote)} would be read over the network.",
+            "Use the files' own block size, or a split size that divides it.",
+        )
