@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from mr_dask.core.sizes import MIB
-from mr_dask.storage.listing import FileStatus
 from mr_dask.storage.ranges import open_stored
+from mr_dask.storage.status import FileStatus
 
 _FORMAT_VERSION = 1
 _MAX_CACHE_SIZE = 256 * MIB

@@ -8,9 +8,9 @@ from typing import IO, Any, BinaryIO, cast
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.storage import index_process
-from mr_dask.storage.listing import FileStatus
 from mr_dask.storage.ranges import open_stored
 from mr_dask.storage.seek_points import SeekPoint
+from mr_dask.storage.status import FileStatus
 
 # Each thread holds several decoded chunks.
 _MAX_THREADS = 8
@@ -18,12 +18,12 @@ _MAX_THREADS = 8
 _MIN_GZIP_THREADS = 4
 
 
-def find_points(file: FileStatus, codec: str) -> list[SeekPoint] | None:
-    """None if rapidgzip gave up. It does not notice every kind of damage at a file's end."""
+def find_points(file: FileStatus, codec: str) -> list[SeekPoint]:
+    """Empty if rapidgzip gave up. It does not notice every kind of damage at a file's end."""
     # -P keeps the program's neighbours, such as compression.py, from hiding standard modules.
     command = [sys.executable, "-P", index_process.__file__]
     command += [codec, str(_threads(codec)), str(file.length)]
-    if "file" in file.location.fs.protocol:
+    if file.location.is_local:
         command.append(file.location.path)
     pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
     with (
@@ -32,7 +32,7 @@ def find_points(file: FileStatus, codec: str) -> list[SeekPoint] | None:
     ):
         try:
             points = list(_serve(process, stored))
-            return points if process.wait() == 0 else None
+            return points if process.wait() == 0 else []
         finally:
             process.kill()
 

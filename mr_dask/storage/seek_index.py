@@ -1,7 +1,6 @@
 """An index of a gzip or bzip2 file, through which a task reads from any plain offset."""
 
 import io
-import logging
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -9,22 +8,22 @@ from typing import BinaryIO
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import InputError
-from mr_dask.core.sizes import KIB
+from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage import index_cache
 from mr_dask.storage.compression import explaining
 from mr_dask.storage.decoders import Source
 from mr_dask.storage.indexing import find_points
-from mr_dask.storage.listing import FileStatus
 from mr_dask.storage.piece_stream import open_pieces
 from mr_dask.storage.ranges import open_stored
 from mr_dask.storage.seek_points import START, SeekPoint, decode_from
-
-logger = logging.getLogger(__name__)
+from mr_dask.storage.status import FileStatus
 
 SEEKABLE_CODECS = frozenset({"gzip", "bz2"})
 
 # Decoding this much from the start takes less time than starting the indexer.
 _SMALL_FILE = 256 * KIB
+# The most that is worth decoding only to reach a split's start.
+_MAX_RUN_UP = 64 * MIB
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,25 @@ class SeekIndex:
 
     Attributes:
         points: In order, beginning with the start of the file.
+        stored_end: For a part, about where its reader will stop, and so should reading ahead.
     """
 
     length: int
     stored_length: int
     points: tuple[SeekPoint, ...] = (START,)
+    stored_end: int | None = None
+
+    @property
+    def can_split(self) -> bool:
+        """False for a large file that rapidgzip could not follow, like one padded with zeros."""
+        return len(self.points) > 1 or self.length <= _MAX_RUN_UP
 
     def part(self, start: int, end: int) -> "SeekIndex":
         """What a reader of this range needs, with a point to spare on each side."""
         first = max(_find(self.points, start) - 1, 1)
-        return replace(self, points=(START, *self.points[first : _find(self.points, end) + 2]))
+        points = (START, *self.points[first : _find(self.points, end) + 2])
+        stored_end = points[-1].bit // 8 if points[-1].offset > end else None
+        return replace(self, points=points, stored_end=stored_end)
 
     def stored_range(self, start: int, end: int) -> tuple[int, int]:
         """About where this range is stored. Ranges that meet give stored ranges that meet."""
@@ -50,7 +58,7 @@ class SeekIndex:
 
     def open(self, file: FileStatus, offset: int) -> BinaryIO:
         """The whole file's plain bytes, seekable, standing at `offset`."""
-        stream = _open(file, self.points, offset, self.length)
+        stream = _open(file, self.points, self.length, self.stored_end)
         stream.seek(offset)
         return stream
 
@@ -68,13 +76,12 @@ def seek_indexes(
     files: Sequence[FileStatus],
     run: Callable[[Callable[[FileStatus], SeekIndex], list[FileStatus]], list[SeekIndex]],
 ) -> list[SeekIndex]:
-    """Each file's index. `run` maps a function over those that are not in the cache."""
+    """Each file's index. `run` maps a function over the files that are not in the cache."""
     cached = [cached_index(file) for file in files]
     missing = [file for file, index in zip(files, cached, strict=True) if index is None]
     built = run(build_index, missing)
     for file, index in zip(missing, built, strict=True):
-        if index.length >= _SMALL_FILE:
-            index_cache.store(file, astuple(index))
+        remember_index(file, index)
     rest = iter(built)
     return [index or next(rest) for index in cached]
 
@@ -86,12 +93,10 @@ def build_index(file: FileStatus) -> SeekIndex:
     if length < _SMALL_FILE:
         return SeekIndex(length, file.length)
     found = find_points(file, str(file.compression))
-    points = (START, *(point for point in found or () if point.offset))
+    points = (START, *(point for point in found if point.offset))
     # Our decoder has the last word on the length. It sees a cut-off end, and places any damage.
-    with _open(file, points, points[-1].offset) as stream:
+    with _open(file, points) as stream:
         length = stream.seek(0, io.SEEK_END)
-    if found is None:
-        logger.warning("%s could not be indexed, so each task decodes from its start.", file.path)
     return SeekIndex(length, file.length, points)
 
 
@@ -102,16 +107,24 @@ def cached_index(file: FileStatus) -> SeekIndex | None:
     return SeekIndex(length, stored_length, tuple(SeekPoint(*point) for point in points))
 
 
+def remember_index(file: FileStatus, index: SeekIndex) -> None:
+    if index.length >= _SMALL_FILE:
+        index_cache.store(file, (index.length, index.stored_length, [*map(astuple, index.points)]))
+
+
 def _find(points: tuple[SeekPoint, ...], offset: int) -> int:
     """The number of the last point at or before `offset`."""
     return bisect_right(points, offset, key=lambda point: point.offset) - 1
 
 
 def _open(
-    file: FileStatus, points: tuple[SeekPoint, ...], near: int = 0, length: int | None = None
+    file: FileStatus,
+    points: tuple[SeekPoint, ...],
+    length: int | None = None,
+    stored_end: int | None = None,
 ) -> BinaryIO:
     codec = str(file.compression)
-    stored = open_stored(file, points[_find(points, near)].bit // 8)
+    stored = open_stored(file, 0, stored_end)
     source = Source(stored, current_attempt().settings.max_record_size)
 
     def pieces_from(point: SeekPoint) -> Iterator[bytes]:

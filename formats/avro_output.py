@@ -1,0 +1,154 @@
+"""Writes Avro container files."""
+
+import pickle
+import tempfile
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from itertools import chain
+from typing import Any, BinaryIO
+
+from mr_dask.core.context import TaskContext
+from mr_dask.core.errors import OutputError, UsageError
+from mr_dask.core.sizes import KIB
+from mr_dask.formats._avro_schema import Shape, schema_of, shape_of, widest
+from mr_dask.formats._rows import pair_to_row
+from mr_dask.formats.avro import AVRO_CODECS, import_fastavro
+from mr_dask.protocol.commit import Rewrite
+from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.output import RecordWriter
+from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
+from mr_dask.storage.location import PathLike
+from mr_dask.storage.stores import explaining
+
+_BLOCK_SIZE = 64 * KIB
+
+
+class AvroOutputFormat(FileOutputFormat[Any, Any]):
+    """Writes each pair as one record: the key's fields, then the value's.
+
+    It takes FileOutputFormat's arguments, and:
+
+    Args:
+        schema: An Avro record schema. By default, the narrowest that holds the rows of all parts.
+        compression: The codec inside the files: deflate, snappy, zstd, bz2, xz or None.
+    """
+
+    suffix = ".avro"
+    _compresses_itself = True
+
+    def __init__(
+        self, path: PathLike, *, schema: dict[str, Any] | None = None, **options: Any
+    ) -> None:
+        super().__init__(path, **options)
+        import_fastavro()
+        if self.compression not in tuple(AVRO_CODECS):
+            raise UsageError(
+                f"Avro's compression cannot be {self.compression!r}.\n"
+                f"Give None or one of {', '.join(filter(None, AVRO_CODECS))}."
+            )
+        if schema is not None:
+            _check_schema(schema)
+        self.schema = schema
+
+    def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
+        if self.schema is None:
+            return _InferringWriter(stream, self.compression)
+        return _Writer(stream, self.schema, self.compression)
+
+    def _summarize(self, writer: Any) -> Shape:
+        return writer.shape if isinstance(writer, _InferringWriter) else None
+
+    def _reconcile(self, summaries: Sequence[Shape]) -> Mapping[int, Rewrite]:
+        try:
+            shared = reduce(widest, summaries, None)
+        except TypeError as error:
+            raise _misfit(error) from None
+
+        def rewrite(old: BinaryIO, new: BinaryIO) -> None:
+            _write_rows(import_fastavro().reader(old), new, shared, self.compression)
+
+        schema = schema_of(shared)
+        return {n: rewrite for n, shape in enumerate(summaries) if schema_of(shape) != schema}
+
+
+class _Writer(RecordWriter[Any, Any]):
+    def __init__(self, stream: BinaryIO, schema: Any, codec: str | None) -> None:
+        fastavro = import_fastavro()
+        self._misfits = TypeError, ValueError, ArithmeticError, fastavro.validation.ValidationError
+        # Without these checks, fastavro drops unknown fields and overflows ints in silence.
+        options = {"strict_allow_default": True, "disable_tuple_notation": True}
+        self._file = fastavro.write.Writer(
+            stream, schema, AVRO_CODECS[codec], _BLOCK_SIZE, validator=True, options=options
+        )
+
+    def write(self, key: Any, value: Any) -> None:
+        self.write_row(pair_to_row(key, value))
+
+    def write_row(self, row: dict[str, Any]) -> None:
+        try:
+            self._file.write(row)
+        except self._misfits as error:
+            raise _misfit(error) from None
+
+    def close(self) -> None:
+        self._file.flush()
+
+
+class _InferringWriter(RecordWriter[Any, Any]):
+    """Sets rows aside, since the schema comes first and a later row may widen it."""
+
+    def __init__(self, stream: BinaryIO, codec: str | None) -> None:
+        self.shape: Shape = None
+        self._stream = stream
+        self._codec = codec
+        self._rows = PickleBuffer()
+        self._blocks = tempfile.TemporaryFile()  # noqa: SIM115
+        self._block_count = 0
+
+    def write(self, key: Any, value: Any) -> None:
+        row = pair_to_row(key, value)
+        try:
+            self.shape = widest(self.shape, shape_of(row))
+        except TypeError as error:
+            raise _misfit(error) from None
+        if self._rows.add(row) >= _BLOCK_SIZE:
+            self._set_aside()
+
+    def close(self) -> None:
+        with self._blocks:
+            self._set_aside()
+            self._blocks.seek(0)
+            blocks = (pickle.load(self._blocks) for _ in range(self._block_count))
+            rows = chain.from_iterable(map(unpickle_block, blocks))
+            _write_rows(rows, self._stream, self.shape, self._codec)
+
+    def _set_aside(self) -> None:
+        with explaining(tempfile.gettempdir(), "set rows aside"):
+            pickle.dump(self._rows.take(), self._blocks)
+        self._block_count += 1
+
+
+def _check_schema(schema: Any) -> None:
+    try:
+        if import_fastavro().parse_schema(schema)["type"] != "record":
+            raise ValueError("its type is not record")
+    except Exception as error:  # fastavro raises whatever a malformed dict happens to cause.
+        raise UsageError(
+            f"The Avro schema is not valid: {error!r}.\n"
+            'Give a dict like {"type": "record", "name": "Row", "fields": [...]}.'
+        ) from None
+
+
+def _write_rows(rows: Iterable[Any], stream: BinaryIO, shape: Shape, codec: str | None) -> None:
+    writer = _Writer(stream, schema_of(shape), codec)
+    for row in rows:
+        writer.write_row(row)
+    writer.close()
+
+
+def _misfit(error: Exception) -> OutputError:
+    return OutputError(
+        f"The rows cannot be written as Avro: {textwrap.shorten(str(error), 400)}.\n"
+        "Yield one type in each field, or give the types with AvroOutputFormat(schema=...)."
+    )
