@@ -10,14 +10,14 @@ from mr_dask.core.errors import OutputError
 from mr_dask.protocol.claim import RunFolder
 from mr_dask.storage.location import Location
 from mr_dask.storage.manifest import MANIFEST, WORK_INSIDE, published_sizes
-from mr_dask.storage.stores import LocalDisk, exists, names_in, store_of
+from mr_dask.storage.stores import exists, names_in
 
 
 def check_can_be_folder(output: Location) -> None:
     if output.fs.isfile(output.path):
         raise OutputError(f"{output.url} is a file.\nGive the name of a new folder as the output.")
     is_fixed = output.path == "/" or (
-        _is_local(output) and (os.path.ismount(output.path) or output.path == os.getcwd())
+        output.is_local and (os.path.ismount(output.path) or output.path == os.getcwd())
     )
     if is_fixed:
         raise OutputError(
@@ -58,7 +58,7 @@ def check_holds_no_input(run: RunFolder, inputs: Sequence[Location]) -> None:
         return lies_within(local_folder) or lies_within(os.path.realpath(local_folder))
 
     def holds(file: Location) -> bool:
-        if _is_local(file) and _is_local(output):
+        if file.is_local and output.is_local:
             is_plain_file = os.path.isfile(file.path) and not os.path.islink(file.path)
             return leads_within(os.path.dirname(file.path) if is_plain_file else file.path)
         # A server has many names. It is the same one if it has this run's folder.
@@ -70,10 +70,6 @@ def check_holds_no_input(run: RunFolder, inputs: Sequence[Location]) -> None:
             f"{output.url} holds the input {file.url}, which writing there would destroy.\n"
             "Choose an output outside the input."
         )
-
-
-def _is_local(location: Location) -> bool:
-    return isinstance(store_of(location), LocalDisk)
 
 
 def _plain(path: str) -> str:

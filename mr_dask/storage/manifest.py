@@ -1,7 +1,6 @@
 """The `_SUCCESS` manifest, and the signs by which a reader knows an unfinished commit."""
 
 import json
-import logging
 import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +8,7 @@ from typing import Any
 
 from mr_dask.core.errors import InputError
 from mr_dask.storage.location import Location
-from mr_dask.storage.stores import parent_of, store_of
+from mr_dask.storage.stores import exists, parent_of, store_of
 
 MANIFEST = "_SUCCESS"
 # The work folder lies inside the output on an object store, and beside it elsewhere.
@@ -21,8 +20,6 @@ REPLACED = "replaced"
 
 _FORMAT = "mr-dask"
 _VERSION = 1
-
-logger = logging.getLogger(__name__)
 
 
 def work_folder(output: Location) -> Location:
@@ -87,25 +84,11 @@ def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
         return None
     # The journal outlasts the writing of the manifest, so looking in this order misses neither.
     unfinished = WORK_INSIDE in present and (
-        len(present) == 1 or folder.fs.exists((folder / WORK_INSIDE / JOURNAL).path)
+        len(present) == 1 or exists(folder / WORK_INSIDE / JOURNAL)
     )
-    if (sizes := published_sizes(folder)) is None:
-        if unfinished:
-            raise _incomplete_commit(folder)
-        return None
-    listed = {path.partition("/")[0] for path in sizes}
-    if missing := listed - present:
-        raise InputError(
-            f"{folder.url}: incomplete commit: {MANIFEST} lists {min(missing)}, which is missing.\n"
-            f"Run the job that wrote it again, or delete {MANIFEST} to read what is there."
-        )
-    strays = [name for name in present - listed if not name.startswith(("_", "."))]
-    if strays and not unfinished:
-        logger.warning(
-            f"{folder.url}: skipping what {MANIFEST} does not list, such as {min(strays)}.\n"
-            f"Name such files outright, or delete {MANIFEST} to read everything there."
-        )
-    return list(sizes)
+    if (sizes := published_sizes(folder)) is None and unfinished:
+        raise _incomplete_commit(folder)
+    return None if sizes is None else list(sizes)
 
 
 def check_not_mid_commit(missing: Location) -> None:

@@ -8,7 +8,6 @@ import errno
 import glob
 import os
 import posixpath
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +16,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from mr_dask.core.errors import MapReduceError, OutputError
-from mr_dask.storage.location import Location, redact
+from mr_dask.storage.location import Location, describe_failure
 
 T = TypeVar("T")
 
 _CONCURRENT_REQUESTS = 10
-# HTTP libraries quote a request's path without its scheme, and a token may follow it.
-_QUERY = re.compile(r"\?\S+=\S*")
 _LASTING_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
 
 
@@ -39,9 +36,8 @@ def explaining(url: str, action: str, *, retriable: bool = False) -> Iterator[No
         raise
     except Exception as error:
         lasts = isinstance(error, PermissionError) or getattr(error, "errno", 0) in _LASTING_ERRORS
-        reason = _QUERY.sub("", redact(f"{type(error).__name__}: {error}")).partition("\n")[0]
         raise (OSError if retriable and not lasts else OutputError)(
-            f"{url}: cannot {action} ({reason}).\n"
+            f"{url}: cannot {action} ({describe_failure(error)}).\n"
             "Check that the place can be reached and written to, and that it has room."
         ) from None
 
@@ -178,5 +174,4 @@ _STORES = {"file": LocalDisk(), "webhdfs": Hdfs(), "s3": S3()}
 
 
 def store_of(location: Location) -> Store:
-    protocol = location.fs.protocol
-    return _STORES.get(protocol if isinstance(protocol, str) else protocol[0], Store())
+    return _STORES.get(location.protocols[0], Store())

@@ -37,7 +37,7 @@ def test_readers_skip_what_the_manifest_does_not_list_and_say_so(place, caplog, 
 def test_a_missing_part_is_an_error(place):
     write_parts(place.output(), *PARTS)
     os.remove(f"{place.url}/out/part-r-00001")
-    with pytest.raises(InputError, match="lists part-r-00001, which is missing"):
+    with pytest.raises(InputError, match="part-r-00001 is missing"):
         place.lines()
 
 
@@ -45,7 +45,7 @@ def test_a_missing_part_is_an_error(place):
 def test_a_part_missing_from_a_subfolder_is_an_error(place):
     write_parts(place.output(partition_by="k"), *PARTS)
     os.remove(f"{place.url}/out/k=b/part-r-00001")
-    with pytest.raises(InputError, match="k=b/part-r-00001"):
+    with pytest.raises(InputError, match=r"k=b.*part-r-00001 is missing"):
         place.lines()
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext
-from mr_dask.formats.text_output import TextOutputFormat
+from mr_dask.formats import TextInputFormat, TextOutputFormat
 from mr_dask.storage.location import locate
+from mr_dask.testing import read_splits
 
 _serials = itertools.count()
 
@@ -49,8 +50,6 @@ def write_parts(output, *parts):
 
 
 def read_pairs(input_format):
-    from mr_dask.testing import read_splits
-
     return [pair for pairs in read_splits(input_format) for pair in pairs]
 
 
@@ -73,8 +72,6 @@ class Place:
         return TextOutputFormat(url, storage_options=self.storage_options, **options)
 
     def input(self, name="out", **options):
-        from mr_dask.formats import TextInputFormat
-
         return TextInputFormat(
             f"{self.url}/{name}", storage_options=self.storage_options, **options
         )
