@@ -107,10 +107,10 @@ def parse_count(count: int, name: str) -> int:
     return int(count)
 
 
-def check_split_count(count: int, remedy: str) -> None:
+def check_split_count(count: int, remedy: str, roughly: str = "") -> None:
     if count > (limit := load_settings().max_splits):
         raise UsageError(
-            f"The input would make {count:,} splits, and the limit is {limit:,}.\n"
+            f"The input would make {roughly}{count:,} splits, and the limit is {limit:,}.\n"
             f"{remedy}, or raise mr-dask.max-splits."
         )
 
