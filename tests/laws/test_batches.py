@@ -1,0 +1,129 @@
+"""A batch mapper gives the same groups as its per-record form."""
+
+import csv
+import json
+import random
+from datetime import date, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.model import assert_same, listed, reduced, run_spilling
+
+from mr_dask import Job, JobFailedError, Sum, batch_mapper
+from mr_dask.formats import (
+    CsvInputFormat,
+    IterableInputFormat,
+    JsonLinesInputFormat,
+    ParquetInputFormat,
+    TextInputFormat,
+)
+
+few = settings(max_examples=12)
+block_sizes = st.integers(700, 9000)
+
+
+@st.composite
+def many_texts(draw, alphabet):
+    chosen = draw(st.lists(st.text(alphabet, max_size=8), min_size=2, max_size=8))
+    chance = random.Random(draw(st.integers()))
+    return [chance.choice([*chosen, *[f"{number:03}"] * len(chosen)]) for number in range(400)]
+
+
+@few
+@given(many_texts("ab é\0\u2028😀"), st.sampled_from(["\n", "\r\n", "\r"]), block_sizes)
+def test_lines_come_with_the_same_offsets_and_text(tmp_path, lines, ending, block_size):
+    (tmp_path / "in").write_bytes((ending.join(lines) + ending).encode())
+    source = TextInputFormat(tmp_path / "in", block_size=block_size)
+    by_record = Job(source, lambda offset, line: [(line, offset)], listed, num_reducers=3)
+    mapper = batch_mapper(lambda batch: [(batch["value"], batch["key"])])
+
+    result = run_spilling(Job(source, mapper, listed, num_reducers=3))
+    assert_same(result.records, by_record.run("synchronous").records)
+    assert result.counters["MAP_INPUT_RECORDS"] == result.counters["MAP_OUTPUT_RECORDS"] == 400
+
+
+def as_csv(path, rows, block_size):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, ["name", "amount"])
+        writer.writeheader()
+        writer.writerows(rows)
+    return CsvInputFormat(path, delimiter=",", block_size=block_size)
+
+
+def as_json_lines(path, rows, block_size):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return JsonLinesInputFormat(path, block_size=block_size)
+
+
+def as_parquet(path, rows, block_size):
+    pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=90)
+    return ParquetInputFormat(path, block_size=block_size)
+
+
+@pytest.mark.parametrize("write", [as_csv, as_json_lines, as_parquet])
+@pytest.mark.parametrize(("combiner", "reducer"), [(None, listed), (Sum(), Sum())])
+@few
+@given(many_texts('a1,"\n é'), block_sizes)
+def test_tables_give_the_same_groups(tmp_path, write, combiner, reducer, names, block_size):
+    rows = [{"name": name, "amount": number - 50} for number, name in enumerate(names)]
+    source = write(tmp_path / write.__name__, rows, block_size)
+
+    @batch_mapper
+    def by_batch(batch):
+        yield batch["name"], pc.cast(batch["amount"], pa.int64())
+
+    def by_record(position, row):
+        yield row["name"], int(row["amount"])
+
+    expected = reduced([(row["name"], row["amount"]) for row in rows], reducer, num_reducers=2)
+    for mapper in (by_batch, by_record):
+        result = run_spilling(Job(source, mapper, reducer, combiner=combiner, num_reducers=2))
+        assert_same(result.records, expected)
+
+
+ARRAYS = [
+    pa.array([3, None, -1, 3], pa.int8()),
+    pa.array([2**64 - 1, 0, 1, 0], pa.uint64()),
+    pa.array([0.5, float("nan"), -0.0, 0.0], pa.float32()),
+    pa.array([True, None, False, True]),
+    pa.array(["skipped", "b", None, "a\0", "b"]).slice(1),
+    pa.array(["b", "a", None, "b"]).dictionary_encode(),
+    pa.array(["b", "longer than twelve bytes", None, "b"], pa.string_view()),
+    pa.chunked_array([[b"b", b""], [], [b"\xff", b"b"]]),
+    pa.array([date(1969, 12, 31), None, date(2026, 1, 1), date(1, 1, 1)]),
+    pa.array([datetime(2026, 1, 1, 3), None, *[datetime(1900, 1, 1)] * 2], pa.timestamp("s")),
+    pa.nulls(4),
+    np.arange(8, dtype=np.int32)[::-2],
+    np.array([1.0, np.nan, 2.5, 1.0]),
+    np.array(["b", "a", "", "b"]),
+]
+
+
+def as_list(array):
+    return array.tolist() if isinstance(array, np.ndarray) else array.to_pylist()
+
+
+def run_yielding(keys, values, **options):
+    mapper = batch_mapper(lambda batch: [(keys, values)])
+    return Job(IterableInputFormat([(0, "")]), mapper, **options).run("synchronous").records
+
+
+@pytest.mark.parametrize("array", ARRAYS, ids=lambda array: str(getattr(array, "type", "numpy")))
+def test_an_array_stands_for_its_python_values(array):
+    items = as_list(array)
+    pairs = list(zip(items, items, strict=True))
+    assert_same(run_yielding(array, array, num_reducers=0), pairs)
+    assert_same(run_yielding(array, array, num_reducers=3), reduced(pairs, num_reducers=3))
+    tuples = [((item, place), "all") for item, place in zip(items, [4, 3, 2, 1], strict=True)]
+    found = run_yielding((array, np.array([4, 3, 2, 1])), "all", reducer=listed, group_prefix=1)
+    assert_same(found, reduced(tuples, listed, group_prefix=1))
+
+
+def test_keys_and_values_of_different_lengths_are_refused():
+    with pytest.raises(JobFailedError, match=r"(?s)3.*2|2.*3"):
+        run_yielding(pa.array([1, 2, 3]), pa.array([1, 2]))
