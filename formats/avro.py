@@ -1,9 +1,12 @@
 """Reads Avro container files. fastavro decodes the records; we find and expand the blocks."""
 
+from __future__ import annotations
+
 import io
 import zlib
 from collections.abc import Iterator
-from typing import Any, Unpack
+from itertools import groupby, islice
+from typing import TYPE_CHECKING, Any, Unpack
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
@@ -13,6 +16,9 @@ from mr_dask.protocol.file_split import FileSplit
 from mr_dask.storage import decoders
 from mr_dask.storage.compression import decompress
 from mr_dask.storage.decoders import DecodeError
+
+if TYPE_CHECKING:
+    import pyarrow
 
 # Avro's names for our codecs.
 AVRO_CODECS = {
@@ -24,6 +30,7 @@ AVRO_CODECS = {
     "xz": "xz",
 }
 _OUR_CODECS = {theirs: ours for ours, theirs in AVRO_CODECS.items()}
+_ROWS_PER_BATCH = 8192
 _MAGIC = b"Obj\x01"
 _METADATA = {"type": "map", "values": "bytes"}
 
@@ -67,6 +74,24 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
                 file.expect(marker)
                 for index, record in enumerate(decoder.records(count, data)):
                     yield (file.place, index), record
+
+    def _create_batch_reader(
+        self, split: FileSplit, context: TaskContext
+    ) -> Iterator[pyarrow.RecordBatch] | None:
+        if type(self).create_record_reader is not AvroInputFormat.create_record_reader:
+            return None
+        return _batches(self.create_record_reader(split, context), context)
+
+
+def _batches(
+    pairs: Iterator[tuple[tuple[int, int], Any]], context: TaskContext
+) -> Iterator[pyarrow.RecordBatch]:
+    """A column for each field. A batch stays within a block, which bounds its size."""
+    from mr_dask.formats._json_batches import batches_of_records
+
+    for offset, block in groupby(pairs, lambda pair: pair[0][0]):
+        while records := [(offset, record) for _, record in islice(block, _ROWS_PER_BATCH)]:
+            yield from batches_of_records(records, context)
 
 
 def _read_value(file: Container, schema: Any) -> Any:

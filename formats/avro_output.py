@@ -4,7 +4,7 @@ import pickle
 import tempfile
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -76,18 +76,30 @@ class _Writer(RecordWriter[Any, Any]):
     def __init__(self, stream: BinaryIO, schema: Any, codec: str | None) -> None:
         fastavro = import_fastavro()
         self._misfits = TypeError, ValueError, ArithmeticError, fastavro.validation.ValidationError
-        # Without these checks, fastavro drops unknown fields and overflows ints in silence.
+        self._validate = fastavro.validation.validate
+        self._schema = fastavro.parse_schema(schema)
+        # By default, fastavro drops the fields that the schema lacks.
         options = {"strict_allow_default": True, "disable_tuple_notation": True}
         self._file = fastavro.write.Writer(
-            stream, schema, AVRO_CODECS[codec], _BLOCK_SIZE, validator=True, options=options
+            stream, schema, AVRO_CODECS[codec], _BLOCK_SIZE, options=options
         )
 
     def write(self, key: Any, value: Any) -> None:
-        self.write_row(pair_to_row(key, value))
-
-    def write_row(self, row: dict[str, Any]) -> None:
+        row = pair_to_row(key, value)
+        check = partial(self._validate, row, self._schema, disable_tuple_notation=True)
         try:
+            # Unchecked, an int overflows in silence. The check that explains is ten times slower.
+            if not check(raise_errors=False):
+                check()
             self._file.write(row)
+        except self._misfits as error:
+            raise _misfit(error) from None
+
+    def write_fitting(self, rows: Iterable[dict[str, Any]]) -> None:
+        """Rows that the schema was inferred from, which need no check."""
+        try:
+            for row in rows:
+                self._file.write(row)
         except self._misfits as error:
             raise _misfit(error) from None
 
@@ -142,8 +154,7 @@ def _check_schema(schema: Any) -> None:
 
 def _write_rows(rows: Iterable[Any], stream: BinaryIO, shape: Shape, codec: str | None) -> None:
     writer = _Writer(stream, schema_of(shape), codec)
-    for row in rows:
-        writer.write_row(row)
+    writer.write_fitting(rows)
     writer.close()
 
 

@@ -129,8 +129,14 @@ def _decode_members(
         more = source.has_member()
 
 
-def decode_gzip(source: Source) -> Iterator[bytes]:
+def _import_isal() -> Any:
     from isal import igzip_lib
+
+    return igzip_lib
+
+
+def decode_gzip(source: Source) -> Iterator[bytes]:
+    igzip_lib = _import_isal()
 
     def create() -> Any:
         # ISA-L misreads a header whose optional fields arrive in two pieces.
@@ -155,8 +161,7 @@ def _skip_gzip_header(source: Source) -> None:
 
 def decode_deflate(source: Source) -> Iterator[bytes]:
     """With zlib's wrapper, as Hadoop's DefaultCodec writes it."""
-    from isal import igzip_lib
-
+    igzip_lib = _import_isal()
     return _decode_members(
         source, lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB), igzip_lib.IsalError
     )
@@ -164,8 +169,7 @@ def decode_deflate(source: Source) -> Iterator[bytes]:
 
 def decode_bare_deflate(source: Source, window: bytes = b"") -> Iterator[bytes]:
     """One stream with no wrapper. It may refer back to `window`."""
-    from isal import igzip_lib
-
+    igzip_lib = _import_isal()
     decompressor = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE, zdict=window)
     return decode_member(source, decompressor, igzip_lib.IsalError)
 

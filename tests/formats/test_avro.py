@@ -15,8 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.outputs import read_pairs, write_parts
 
+from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import InputError, OutputError, UsageError
 from mr_dask.formats import AvroInputFormat, AvroOutputFormat
+from mr_dask.protocol.input import PlanContext
 from mr_dask.testing import read_splits
 
 AVRO_CODECS = ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"]
@@ -74,6 +76,13 @@ def test_every_byte_may_begin_a_split(tmp_path):
     splits = read_splits(AvroInputFormat(write(tmp_path / "f", NODES), max_split_size=1))
     assert [record for _, record in chain(*splits)] == NODES
     assert sum(map(bool, splits)) > 2
+
+
+def test_batches_have_a_column_for_each_field(tmp_path):
+    source = AvroInputFormat(write(tmp_path / "f", NODES))
+    (split,) = source.get_splits(PlanContext())
+    batches = source._create_batch_reader(split, TaskContext())
+    assert [row for batch in batches for row in batch.to_pylist()] == NODES
 
 
 def test_a_file_may_hold_values_that_are_not_records_or_no_bytes_at_all(tmp_path):
