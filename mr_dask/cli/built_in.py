@@ -73,5 +73,5 @@ class _KeepMatches:
 
     def __call__(self, key: Any, value: Any) -> Pairs:
         parts = (key, value) if self.is_keyed else (value,)
-        if self.expression.search("\t".join([os.fsdecode(_line(part)) for part in parts])):
-            yield (key if self.is_keyed else None), value
+        line = "\t".join([os.fsdecode(_line(part)) for part in parts])
+        return [(key if self.is_keyed else None, value)] if self.expression.search(line) else None

@@ -48,6 +48,11 @@ def _execute(file: Path) -> dict[str, Any]:
     try:
         # No module is left behind, so the file's functions reach the workers by value.
         return runpy.run_path(str(path), run_name="__mr_dask_job__")
+    except SystemExit:
+        raise UsageError(
+            f"{file} exited while it was being loaded.\n"
+            'Put what it does as a script under `if __name__ == "__main__":`.'
+        ) from None
     except Exception as error:
         raise UsageError(f"{file} could not be loaded.\n{_users_traceback(error, path)}") from None
 

@@ -98,7 +98,10 @@ def _changed_output(old: Any, writing: OutputOptions, storage_options: Sequence[
     if writing.output_format:
         return build_output(replace(writing, output=writing.output or old._url), storage_options)
     changes = output_arguments(type(old), writing, storage_options)
-    place = {"path": writing.output or old._url, "storage_options": old._storage_options}
+    place: dict[str, Any] = {
+        "path": writing.output or old._url,
+        "storage_options": old._storage_options,
+    }
     if changes.keys() - {"overwrite", "storage_options"}:
         return _made_again(old, place | changes)
     # These need no constructor but the base class's, so they suit a user's own format too.

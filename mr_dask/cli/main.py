@@ -63,7 +63,10 @@ app = typer.Typer(
 @app.callback()
 def _describe(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool,
+        typer.Option(
+            "--version", metavar="", callback=_show_version, help="Show the version and exit."
+        ),
     ] = False,
 ) -> None:
     """MapReduce over files, on Dask."""

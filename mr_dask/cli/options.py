@@ -35,9 +35,7 @@ _input, _splits, _output, _job, _cluster = map(
 JobName = Annotated[
     str, typer.Argument(metavar="JOB", help="wordcount, grep, sort, FILE.py or FILE.py:NAME.")
 ]
-Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs.")
-]
+Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders, globs or URLs.")]
 InputPaths = Annotated[
     list[str] | None, _input("--input -i", "PATH", "A file, folder, glob or URL. Repeat for more.")
 ]

@@ -1,7 +1,7 @@
 """`mr-dask plan`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,7 +30,7 @@ class ImaginedOptions:
 
 def plan(
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs.")
+        list[str] | None, typer.Argument(metavar="PATH", help="Files, folders, globs or URLs.")
     ] = None,
     *,
     job: Annotated[
@@ -39,7 +39,9 @@ def plan(
     cores: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Default: this machine's.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every split, as JSON.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", metavar="", help="Print every split, as JSON.")
+    ] = False,
     splitting: SplitOptions,
     reading: InputOptions,
     imagined: ImaginedOptions,
@@ -73,7 +75,7 @@ def _compare_layouts(
     from mr_dask.views.plan import comparison_text
 
     nodes = file.nodes or 3
-    layout = given(splitting) | {"nodes": nodes, "replicas": file.replicas or 1}
+    layout: dict[str, Any] = given(splitting) | {"nodes": nodes, "replicas": file.replicas or 1}
     layout |= {"length": file.size, "parallelism": cores}
     if as_json:
         _print_json(plan_imagined(**layout, even_parts=file.parts).to_json())

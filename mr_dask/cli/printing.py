@@ -29,7 +29,7 @@ def print_files(paths: Sequence[str], reading: InputOptions) -> None:
     wants_records = given(reading).keys() - {*_LISTING_OPTIONS, "no_header"}
     header = None
     for file in files:
-        name = reading.input_format or _format_of(file)
+        name: Any = reading.input_format or _format_of(file)
         if name is None and not wants_records:
             with _whole(file).open() as stream:
                 first = stream.readline(_LONGEST_HEADER)

@@ -19,7 +19,7 @@ from mr_dask.core.errors import UsageError
 def run(
     job: JobName,
     # What a shell makes of an unquoted glob after --input.
-    more_paths: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_paths: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="PATH")] = None,
     *,
     paths: InputPaths = None,
     reading: InputOptions,

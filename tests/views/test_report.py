@@ -1,29 +1,9 @@
-import shutil
-import subprocess
-from html.parser import HTMLParser
-
 import pytest
-from support.requirements import require
+from support.pages import MARKUP, Page, as_a_browser_sees
 from support.results import attempt, result_of, waves
 
 from mr_dask.core.context import BadRecord
 from mr_dask.core.errors import OutputError
-
-MARKUP = '"></style></title><script>document.body.remove()</script><img src=x>{{7*7}}'
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def report_of(result, folder):
@@ -67,14 +47,8 @@ def test_markup_stays_text_in_a_notebook():
 
 
 def test_markup_stays_text_in_a_browser(tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    require(chromium, "Install Chromium.")
     report_of(marked_up_result(), tmp_path)
-    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    command = [chromium, "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/user", *offline]
-    url = (tmp_path / "report.html").as_uri()
-    shown = subprocess.run([*command, "--dump-dom", url], capture_output=True, check=True)
-    assert_markup_is_text(shown.stdout.decode())
+    assert_markup_is_text(as_a_browser_sees(tmp_path / "report.html"))
 
 
 def test_the_page_has_each_section_and_the_remedy(tmp_path):
