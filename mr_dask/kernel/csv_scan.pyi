@@ -8,10 +8,16 @@ class State(IntEnum):
 
 def scan(data: bytes, delimiter: int, state: State) -> tuple[State, int]: ...
 def first_row_end(data: bytes, delimiter: int, state: State) -> int: ...
+
 @final
 class Rows:
     def __init__(
-        self, data: bytes, delimiter: int, encoding: str = "utf-8", errors: str = "strict"
+        self,
+        data: bytes,
+        delimiter: int,
+        encoding: str = "utf-8",
+        errors: str = "strict",
+        most: int = ...,
     ) -> None: ...
     def __len__(self) -> int: ...
     def starts(self) -> list[int]: ...

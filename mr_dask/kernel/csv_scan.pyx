@@ -7,8 +7,8 @@ own: the first closes the cell and the second opens it again. So three states ar
 LF each end a row, which makes a CRLF a row's end followed by an empty row.
 """
 
-from cpython.unicode cimport PyUnicode_Decode
-from libc.stdint cimport int64_t
+from cpython.unicode cimport PyUnicode_Decode, PyUnicode_DecodeUTF8
+from libc.stdint cimport SIZE_MAX, int64_t
 from libc.string cimport memchr
 from libcpp.string cimport string
 from libcpp.vector cimport vector
@@ -89,21 +89,30 @@ cdef class Rows:
     cdef vector[int64_t] row_bounds  # In `cell_bounds`.
     cdef vector[int64_t] row_starts, row_ends  # In `data`.
     cdef bytes encoding, errors
+    cdef bint is_utf8
 
-    def __init__(self, bytes data not None, char delimiter, encoding="utf-8", errors="strict"):
+    def __init__(
+        self,
+        bytes data not None,
+        char delimiter,
+        encoding="utf-8",
+        errors="strict",
+        size_t most=SIZE_MAX,
+    ):
         self.encoding, self.errors = encoding.encode(), errors.encode()
+        self.is_utf8 = encoding == "utf-8" or data.isascii()
         cdef Cursor first = data
         cdef Cursor end = first + len(data)
         with nogil:
-            self.parse(first, end, delimiter)
+            self.parse(first, end, delimiter, most)
 
-    cdef int parse(self, Cursor first, Cursor end, char delimiter) except -1 nogil:
+    cdef int parse(self, Cursor first, Cursor end, char delimiter, size_t most) except -1 nogil:
         cdef Cursor at = first
         cdef Cursor start
         self.text.reserve(end - first)
         self.cell_bounds.push_back(0)
         self.row_bounds.push_back(0)
-        while at < end:
+        while at < end and self.row_starts.size() < most:
             start = at
             while at < end and at[0] == delimiter:
                 at += 1
@@ -136,6 +145,8 @@ cdef class Rows:
     cdef str cell(self, int64_t index):
         cdef int64_t start = self.cell_bounds[index]
         cdef int64_t length = self.cell_bounds[index + 1] - start
+        if self.is_utf8:
+            return PyUnicode_DecodeUTF8(self.text.data() + start, length, self.errors)
         return PyUnicode_Decode(self.text.data() + start, length, self.encoding, self.errors)
 
     def __len__(self):

@@ -1,0 +1,207 @@
+import csv
+import datetime
+import json
+import math
+from collections import namedtuple
+from pathlib import Path
+
+import numpy
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.outputs import write_parts
+from support.tables import values
+
+from mr_dask.core.errors import OutputError, UsageError
+from mr_dask.formats import (
+    CsvInputFormat,
+    CsvOutputFormat,
+    JsonLinesInputFormat,
+    JsonLinesOutputFormat,
+    ParquetInputFormat,
+    ParquetOutputFormat,
+)
+
+Point = namedtuple("Point", "x y")
+
+
+def text_of(output, *pairs):
+    [part] = write_parts(output, pairs)
+    return Path(part).read_bytes().decode()
+
+
+@pytest.mark.parametrize(
+    ("output", "input", "codec", "suffix"),
+    [
+        (CsvOutputFormat, CsvInputFormat, None, ".csv"),
+        (CsvOutputFormat, CsvInputFormat, "gzip", ".csv.gz"),
+        (JsonLinesOutputFormat, JsonLinesInputFormat, None, ".jsonl"),
+        (JsonLinesOutputFormat, JsonLinesInputFormat, "zstd", ".jsonl.zst"),
+        *(
+            (ParquetOutputFormat, ParquetInputFormat, codec, ".parquet")
+            for codec in (None, "snappy", "gzip", "zstd", "lz4", "brotli")
+        ),
+    ],
+)
+def test_parts_read_back_with_empty_ones_among_them(tmp_path, output, input, codec, suffix):
+    parts = write_parts(output(tmp_path, compression=codec), [], [("é", 'a,"\n')], [("b", "")])
+    assert [Path(part).name for part in parts] == [f"part-r-0000{n}{suffix}" for n in range(3)]
+    assert values(input(tmp_path)) == [{"key": "é", "value": 'a,"\n'}, {"key": "b", "value": ""}]
+
+
+@pytest.mark.parametrize(
+    ("pair", "row"),
+    [
+        ((("a", 1), (2, 3)), {"key_0": "a", "key_1": 1, "value_0": 2, "value_1": 3}),
+        (("a", {"n": 1}), {"key": "a", "n": 1}),
+        ((None, Point(1, 2)), {"x": 1, "y": 2}),
+        ((None, 1), {"key": None, "value": 1}),
+    ],
+)
+def test_a_pair_becomes_the_keys_columns_and_the_values(tmp_path, pair, row):
+    assert json.loads(text_of(JsonLinesOutputFormat(tmp_path), pair)) == row
+
+
+def test_a_column_that_both_key_and_value_give_is_refused(tmp_path):
+    with pytest.raises(OutputError, match="both give a column named 'key'"):
+        write_parts(CsvOutputFormat(tmp_path), [("a", {"key": 1})])
+
+
+@pytest.mark.parametrize("value", [2**100 + 1, [math.nan, None], {"a": -math.inf}, "\udc80", None])
+def test_json_keeps_values_that_fast_encoders_change(tmp_path, value):
+    write_parts(JsonLinesOutputFormat(tmp_path), [(1, [value])])
+    assert repr(values(JsonLinesInputFormat(tmp_path))) == repr([{"key": 1, "value": [value]}])
+
+
+def test_json_spells_dates_bytes_and_numpy_values(tmp_path):
+    pair = datetime.date(2026, 1, 2), [b"hi", numpy.float64(0.5), numpy.arange(2)]
+    expected = '{"key":"2026-01-02","value":["aGk=",0.5,[0,1]]}\n'
+    assert text_of(JsonLinesOutputFormat(tmp_path), pair) == expected
+
+
+def test_json_refuses_an_object_that_it_cannot_spell(tmp_path):
+    with pytest.raises(OutputError, match="JSON has no object"):
+        write_parts(JsonLinesOutputFormat(tmp_path), [(1, object())])
+
+
+@settings(max_examples=50)
+@given(
+    st.lists(st.tuples(*[st.text('a ,;"\r\n\ufeff', max_size=3)] * 2), max_size=4), st.booleans()
+)
+def test_any_text_reads_back_from_csv(tmp_path, pairs, header):
+    [part] = write_parts(CsvOutputFormat(tmp_path, header=header, overwrite=True), pairs)
+    rows = values(CsvInputFormat(tmp_path, delimiter=",", header=header))
+    assert [tuple(row.values() if header else row) for row in rows] == pairs
+    with open(part, newline="", encoding="utf-8") as file:
+        assert list(map(tuple, csv.reader(file)))[header:] == pairs
+
+
+def test_csv_matches_fields_to_columns_by_name(tmp_path):
+    output = CsvOutputFormat(tmp_path, delimiter=";", columns=["a", "b"])
+    text = text_of(output, (None, {"b": 1.5, "a": b"x"}), (None, {"b": 2}))
+    assert text == "a;b\nx;1.5\n;2\n"
+
+
+def test_csv_refuses_a_field_that_has_no_column(tmp_path):
+    with pytest.raises(OutputError, match=r"(?s)a column, 'b', .*columns="):
+        write_parts(CsvOutputFormat(tmp_path), [(1, {"a": 1}), (2, {"b": 1})])
+
+
+def test_formulas_are_escaped_when_asked_and_numbers_never(tmp_path):
+    pairs = [(None, {"=h": cell}) for cell in ("=1+1", " @x", "-2", "\t", -2, "a=b")]
+    escaped = text_of(CsvOutputFormat(tmp_path / "on", escape_formulas=True), *pairs)
+    assert escaped == "'=h\n'=1+1\n' @x\n'-2\n'\t\n-2\na=b\n"
+    assert text_of(CsvOutputFormat(tmp_path / "off"), *pairs) == escaped.replace("'", "")
+
+
+WIDENING = [{"a": None, "s": {"x": 1}}, {"a": 1, "s": {"y": []}}, {"a": 0.5, "b": ["t"]}]
+WIDENED = [
+    {"a": None, "s": {"x": 1, "y": None}, "b": None},
+    {"a": 1.0, "s": {"x": None, "y": []}, "b": None},
+    {"a": 0.5, "s": None, "b": ["t"]},
+]
+
+
+def test_parquet_parts_share_the_widest_schema(tmp_path):
+    parts = write_parts(ParquetOutputFormat(tmp_path), [], *([(None, row)] for row in WIDENING))
+    assert len({pyarrow.parquet.read_schema(part) for part in parts}) == 1
+    assert pyarrow.parquet.read_table(tmp_path).to_pylist() == WIDENED
+
+
+def test_parquet_widens_across_row_groups_under_a_small_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr("mr_dask.formats._parquet_writer._MAX_CHUNK_BYTES", 1)
+    monkeypatch.setattr("mr_dask.formats._parquet_writer._MAX_ROW_GROUP_BYTES", 1)
+    [part] = write_parts(ParquetOutputFormat(tmp_path), [(None, row) for row in WIDENING])
+    assert pyarrow.parquet.read_metadata(part).num_row_groups == 3
+    assert values(ParquetInputFormat(tmp_path)) == WIDENED
+
+
+def test_an_empty_parquet_output_is_an_empty_table(tmp_path):
+    write_parts(ParquetOutputFormat(tmp_path), [], [])
+    assert pyarrow.parquet.read_table(tmp_path).num_rows == 0
+    assert values(ParquetInputFormat(tmp_path)) == []
+
+
+def test_parquet_takes_a_row_as_it_was_when_yielded(tmp_path):
+    def reusing():
+        seen = []
+        for n in range(2):
+            seen.append(n)
+            yield n, seen
+
+    write_parts(ParquetOutputFormat(tmp_path), reusing())
+    assert [row["value"] for row in values(ParquetInputFormat(tmp_path))] == [[0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [1, "a"],
+        ["a", b"a"],
+        [0.5, True],
+        [0.5, 2**53 + 1],
+        [1, 2**70],
+        [datetime.date(2026, 1, 1), datetime.datetime(2026, 1, 1, 12)],
+        [datetime.datetime(2026, 1, 1), datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)],
+    ],
+)
+def test_parquet_refuses_a_column_that_it_would_change(tmp_path, column):
+    pairs = list(enumerate(column))
+    for parts in ([pairs], [pairs[:1], pairs[1:]]):
+        with pytest.raises(OutputError, match=r"cannot be written as Parquet: .*value"):
+            write_parts(ParquetOutputFormat(tmp_path / "out"), *parts)
+        assert not (tmp_path / "out").exists()
+
+
+def test_a_given_schema_sets_the_types_and_is_enforced(tmp_path):
+    schema = pyarrow.schema({"key": pyarrow.string(), "value": pyarrow.uint64()})
+    output = ParquetOutputFormat(tmp_path, schema=schema, overwrite=True)
+    parts = write_parts(output, [("a", 2**63)], [])
+    assert [pyarrow.parquet.read_schema(part) for part in parts] == [schema, schema]
+    for value in (1.5, -1, {"other": 1}):
+        with pytest.raises(OutputError, match="cannot hold its values"):
+            write_parts(output, [("a", value)])
+
+
+@pytest.mark.parametrize("name", ["key", "place"])
+def test_routed_parquet_reads_back_here_and_in_pyarrow(tmp_path, name):
+    keys = ["", "..", "_x", "a/b", "é"]
+    write_parts(ParquetOutputFormat(tmp_path, partition_by=name), [(key, 1) for key in keys], [])
+    expected = [{"key": key, "value": 1, name: key} for key in keys]
+    for rows in (
+        values(ParquetInputFormat(tmp_path)),
+        pyarrow.parquet.read_table(tmp_path).to_pylist(),
+    ):
+        assert sorted(rows, key=lambda row: row["key"]) == expected
+
+
+def test_a_column_that_disagrees_with_its_folder_is_refused(tmp_path):
+    with pytest.raises(OutputError, match="'year' is 2025 would go to the folder for 2026"):
+        write_parts(ParquetOutputFormat(tmp_path, partition_by="year"), [(2026, {"year": 2025})])
+
+
+def test_parquet_refuses_a_codec_that_it_lacks():
+    with pytest.raises(UsageError, match="cannot be 'bz2'"):
+        ParquetOutputFormat("out", compression="bz2")
