@@ -49,6 +49,7 @@ def _serve(process: "subprocess.Popen[bytes]", stored: BinaryIO) -> Iterator[See
     attempt = current_attempt()
     answers = cast(IO[bytes], process.stdin)
     for kind, *fields in _messages(cast(IO[bytes], process.stdout)):
+        attempt.signs_of_life += 1
         attempt.stop_if_cancelled()
         if kind == "point":
             yield SeekPoint(*fields)

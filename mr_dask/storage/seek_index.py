@@ -108,7 +108,8 @@ def cached_index(file: FileStatus) -> SeekIndex | None:
 
 
 def remember_index(file: FileStatus, index: SeekIndex) -> None:
-    if index.length >= _SMALL_FILE:
+    # A failure is not kept, since the indexer may only have run out of memory.
+    if index.length >= _SMALL_FILE and index.can_split:
         index_cache.store(file, (index.length, index.stored_length, [*map(astuple, index.points)]))
 
 
