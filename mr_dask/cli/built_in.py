@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mr_dask import Sum, TotalOrderPartitioner
 from mr_dask.cli.formats import KEYED_FORMATS
 from mr_dask.cli.options import InputOptions
 from mr_dask.core.errors import UsageError
@@ -14,6 +13,8 @@ from mr_dask.core.functions import PairFunction, Pairs
 from mr_dask.examples.grep import matching
 from mr_dask.examples.sort import by_line
 from mr_dask.examples.wordcount import count_words
+from mr_dask.kernel.folds import Sum
+from mr_dask.protocol.partitioners import TotalOrderPartitioner
 
 BUILT_IN_JOBS = ("wordcount", "grep", "sort")
 

@@ -141,9 +141,14 @@ def _row_text(row: Row) -> str:
         text = "".join(_piece_text(piece, "-") for piece in row.pieces)
     else:
         text = _piece_text(row.summary, "|")
-    if " " not in text and _cells(row.summary) + len(row.summary.label) < _PICTURE_WIDTH:
-        text += f" {row.summary.label}"
-    return text
+    if text.strip("[]|-"):
+        return text
+    has_room = len(text) + len(row.summary.label) < _PICTURE_WIDTH
+    return (
+        text
+        + (" " if has_room else "\n".ljust(1 + _TEXT_WIDTH - _PICTURE_WIDTH))
+        + row.summary.label
+    )
 
 
 def _cells(piece: Piece) -> int:
@@ -153,8 +158,9 @@ def _cells(piece: Piece) -> int:
 def _piece_text(piece: Piece, fill: str) -> str:
     if (inside := _cells(piece) - 2) < 0:
         return "|"
-    label = f" {one_line(piece.label, _PICTURE_WIDTH)} "
-    return f"[{(label if len(label) <= inside else '').center(inside, fill)}]"
+    label = one_line(piece.label, _PICTURE_WIDTH)
+    fitting = next(text for text in (f" {label} ", label, "") if len(text) <= inside)
+    return f"[{fitting.center(inside, fill)}]"
 
 
 def _wrap(text: str) -> str:

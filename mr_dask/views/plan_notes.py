@@ -15,6 +15,8 @@ _BUSY_ENOUGH = 0.75
 # Below this, scheduling a split costs about as much as reading it.
 _TINY_SPLIT = MIB
 _MANY_WAVES = 10
+# About the most that ordinary data grows when it is decompressed.
+_EXPANSION = 20
 
 _SIZE_REASONS = {
     "block_size": "the block size given",
@@ -63,13 +65,11 @@ def _has_long_last_split(layout: FileLayout) -> bool:
 def _whole_files(plan: SplitPlan) -> Iterator[str]:
     names = defaultdict(list)
     for layout in plan.files:
-        # A compressed file may well expand to more than a split.
-        if layout.whole_reason and (
-            layout.file.compression or layout.file.length > layout.split_size
-        ):
+        length = layout.file.length * (_EXPANSION if layout.file.compression else 1)
+        if layout.whole_reason and (length > layout.split_size or plan.waves == 1):
             names[layout.whole_reason].append(file_name(layout.file.path))
     for reason, files in names.items():
-        yield f"Not split: {some_of(files)}, as {reason}."
+        yield f"{'Each of ' * (len(files) > 1)}{some_of(files)} stays whole: {reason}."
 
 
 def _busy_share(plan: SplitPlan) -> float:

@@ -10,6 +10,7 @@ from mr_dask.protocol.splitting import FileLayout
 from mr_dask.views.wording import counted, some_of
 
 _FILES_DRAWN = 5
+_THINNEST = 0.03  # Of the largest file.
 # With more than this, a row is one piece that says how many it stands for.
 _MOST_PIECES = 200
 
@@ -43,8 +44,8 @@ def draw_files(plan: SplitPlan) -> list[FilePicture]:
     largest = heapq.nlargest(_FILES_DRAWN, plan.files, key=lambda layout: layout.file.length)
     pictures = []
     for layout in largest:
-        if layout.file.length and layout.file.path in plan.splits_by_path:
-            width = layout.file.length / largest[0].file.length
+        width = layout.file.length / (largest[0].file.length or 1)
+        if width >= _THINNEST and layout.file.path in plan.splits_by_path:
             rows = [_blocks(layout, width), _splits(plan, layout, width)]
             pictures.append(FilePicture(layout.file.path, _size(layout), rows))
     return pictures

@@ -29,7 +29,7 @@ def key_figures(result: JobResult) -> dict[str, str]:
         f"on {counted(result._slots, 'core')}",
     }
     if result.seconds:
-        figures["Input"] += f" at {format_size(read / result.seconds)}/s"
+        figures["Input"] += f" at {format_size(read // result.seconds)}/s"
     if kinds["reduce"]:
         figures["Shuffle"] = format_size(shuffled)
     if failures := sum(attempt.status in ("failed", "lost") for attempt in attempts):

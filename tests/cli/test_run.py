@@ -201,7 +201,7 @@ def test_a_failing_mapper_shows_its_own_traceback_and_gets_a_report():
 def test_markup_in_keys_and_file_names_stays_text_in_the_report():
     name = "<img src=x onerror=document.body.remove()>.txt"
     Path(name).write_text(f"{MARKUP}\n" * 3)
-    printed("sort --report run.html -i", name)
+    printed("wordcount --report run.html -i", name)
     page = Page(as_a_browser_sees(Path("run.html").resolve()))
     assert not page.tags & {"script", "img"}
     assert name in page.text

@@ -73,7 +73,7 @@ def test_idle_cores_get_a_remedy_that_works():
 def test_a_file_that_cannot_split_is_named_with_the_reason(tmp_path):
     (tmp_path / "a.xz").write_bytes(lzma.compress(b"line\n" * 1000))
     text = prose(plan_of(TextInputFormat(tmp_path, block_size=10)))
-    assert "Not split: a.xz, as xz can only be read from the start" in text
+    assert "a.xz stays whole: xz can only be read from the start" in text
     assert "Store a.xz as several files" in text
 
 
