@@ -78,3 +78,5 @@ def _splittable_by_index(layouts: Sequence[FileLayout]) -> list[FileLayout]:
 
 def _use(layout: FileLayout, index: SeekIndex) -> None:
     layout.index, layout.plain_length, layout.estimated = index, index.length, False
+    if not index.can_split:
+        layout.whole_reason = "it could not be indexed"

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
 
+from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext, using_context
 from mr_dask.protocol.input import InputFormat, InputSplit, K, RecordReader, V
 
@@ -31,7 +32,11 @@ def read_split(
 ) -> list[tuple[K, V]]:
     """All of a split's pairs, outside any job."""
     context = TaskContext(split=split, partition=partition)
-    with using_context(context), open_reader(input_format, split, context) as reader:
+    with (
+        current_attempt().as_current(),
+        using_context(context),
+        open_reader(input_format, split, context) as reader,
+    ):
         return list(reader)
 
 

@@ -53,7 +53,7 @@ def bytes_by_host(blocks: Iterable[BlockLocation]) -> dict[str, int]:
 def _ask_webhdfs(fs: Any, path: str) -> list[BlockLocation]:
     try:
         reply = fs._call("GETFILEBLOCKLOCATIONS", path=path).json()
-    except ValueError:  # An older server does not know the operation.
+    except (ValueError, NotImplementedError):  # An older server does not know the operation.
         reply = fs._call("GET_BLOCK_LOCATIONS", path=path).json()
         return [
             BlockLocation(

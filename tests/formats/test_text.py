@@ -70,7 +70,7 @@ def test_no_split_size_or_buffer_size_changes_the_records(tmp_path, data, delimi
     text = TextInputFormat(written(tmp_path / "in", data), delimiter)
     for records in sweep(text, len(data)):
         assert records == expected
-    assert sum(map(bool, read_splits(text._with(block_size=2)))) > 1
+    assert sum(map(bool, read_splits(text._with(block_size=1)))) > 1
 
 
 @settings(max_examples=300)

@@ -35,9 +35,9 @@ def values_of(format):
 @contextmanager
 def attempt_with(**settings):
     """An attempt under settings such as read_buffer_size=1."""
-    with dask.config.set({f"mr-dask.{name}": value for name, value in settings.items()}):
-        with Attempt().as_current() as attempt:
-            yield attempt
+    named = {f"mr-dask.{name}": value for name, value in settings.items()}
+    with dask.config.set(named), Attempt().as_current() as attempt:
+        yield attempt
 
 
 def sweep(format, length):
@@ -52,7 +52,7 @@ def read_skipping(format):
     """The records, and the bad records, when any number of those is allowed."""
     context, pairs = TaskContext(_max_bad_records=1000), []
     for split in plan_of(format).splits:
-        with using_context(context), open_reader(format, split, context) as reader:
+        with attempt_with(), using_context(context), open_reader(format, split, context) as reader:
             pairs += reader
     return pairs, context._bad_records
 
