@@ -14,7 +14,7 @@ from mr_dask.storage.status import FileStatus
 
 # Each thread holds several decoded chunks.
 _MAX_THREADS = 8
-# Decoding gzip from the middle, with no window, is about three times the work.
+# Decoding gzip from the middle, with no window, is more than twice the work.
 _MIN_GZIP_THREADS = 4
 
 
