@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,18 +12,13 @@ from mr_dask.formats import TextInputFormat, TextOutputFormat
 
 @batch_mapper
 def count_words(batch: pa.RecordBatch) -> Iterator[tuple[pa.Array, int]]:
-    # Unlike str.split, Arrow gives an empty word where a line starts or ends with a space.
-    words = pc.utf8_split_whitespace(batch["value"]).flatten()
-    yield without_empty(words), 1
-
-
-def without_empty(words: pa.Array) -> pa.Array:
-    """As `words.filter(pc.not_equal(words, ""))`, but it drops offsets and copies no text."""
-    _, offsets, text = words.buffers()
-    width = np.int64 if words.type == pa.large_string() else np.int32
-    edges = np.frombuffer(offsets, width)[words.offset :][: len(words) + 1]
-    edges = np.append(edges[:1], edges[1:].compress(edges[1:] != edges[:-1]))
-    return pa.Array.from_buffers(words.type, len(edges) - 1, [None, pa.py_buffer(edges), text])
+    # Unlike str.split, Arrow finds an empty word in a blank line, and outside a space at an end.
+    lines = pc.utf8_trim_whitespace(batch["value"])
+    lines = lines.filter(pc.not_equal(lines, ""))
+    # Both give the same words where the only white space is " ", and ASCII's is faster.
+    is_plain = pc.all(pc.ascii_is_printable(lines)).as_py()
+    split = pc.ascii_split_whitespace if is_plain else pc.utf8_split_whitespace
+    yield split(lines).flatten(), 1
 
 
 def word_count(text: str, output: str) -> Job:

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext, task_context
 from mr_dask.core.errors import UsageError
-from mr_dask.core.sizes import MIB, format_size
+from mr_dask.core.sizes import format_size
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.streaming.configuration import as_environment
 from mr_dask.streaming.process import exchange, started
@@ -25,8 +25,6 @@ from mr_dask.streaming.stderr import Stderr
 
 _WORD = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
 _SHELL_WORDS = {"|", "<", ">", ">>", "&&", "||", ";", "2>&1"}
-# Python follows a script's link before it looks for modules beside it, so small files are copied.
-_LARGEST_COPY = MIB
 
 
 class CommandError(subprocess.SubprocessError):
@@ -86,14 +84,10 @@ class Command:
     def _furnish(self, folder: Path, context: TaskContext) -> Path:
         folder.mkdir()
         for name in self.files:
-            shipped, placed = Path(context.file(name)), folder / name
-            is_program = placed == folder / self.words[0]
-            if shipped.is_dir() or (shipped.stat().st_size > _LARGEST_COPY and not is_program):
-                placed.symlink_to(shipped.absolute())
-            else:
-                shutil.copy(shipped, placed)
-                if is_program:
-                    placed.chmod(placed.stat().st_mode | stat.S_IXUSR)
+            shipped = Path(context.file(name))
+            (folder / name).symlink_to(shipped)
+            if folder / name == folder / self.words[0]:
+                shipped.chmod(shipped.stat().st_mode | stat.S_IXUSR)
         return folder
 
     def _environment(self, temporary: Path, context: TaskContext) -> dict[str, str]:

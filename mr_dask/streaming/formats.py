@@ -6,9 +6,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
-from mr_dask import formats
 from mr_dask.core.context import TaskContext
-from mr_dask.formats import SequenceFileInputFormat, SequenceFileOutputFormat
+from mr_dask.formats.combine import CombineFileInputFormat
+from mr_dask.formats.keyvalue import KeyValueTextInputFormat
+from mr_dask.formats.nline import NLineInputFormat
+from mr_dask.formats.null import NullOutputFormat
+from mr_dask.formats.sequence_file import SequenceFileInputFormat
+from mr_dask.formats.sequence_file_output import SequenceFileOutputFormat
+from mr_dask.formats.text import TextInputFormat
+from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat, RecordWriter
@@ -39,19 +45,19 @@ def read_input(
         for path in ([given] if os.path.exists(given) else _PATH.findall(given) or [given])
     ]
     delimiter = os.fsencode(configuration.text("textinputformat.record.delimiter", "")) or None
-    text = partial(formats.TextInputFormat, encoding=None, delimiter=delimiter)
+    text = partial(TextInputFormat, encoding=None, delimiter=delimiter)
     choices: dict[str, Callable[..., Any]] = {
         "TextInputFormat": text,
         "CombineTextInputFormat": text,
         "KeyValueTextInputFormat": partial(
-            formats.KeyValueTextInputFormat,
+            KeyValueTextInputFormat,
             encoding=None,
             separator=configuration.separator(
                 "mapreduce.input.keyvaluelinerecordreader.key.value.separator"
             ),
         ),
         "NLineInputFormat": partial(
-            formats.NLineInputFormat,
+            NLineInputFormat,
             encoding=None,
             lines_per_split=configuration.number("mapreduce.input.lineinputformat.linespermap", 1),
         ),
@@ -70,7 +76,7 @@ def read_input(
     maps = configuration.number("mapreduce.job.maps", None, least=0)
     name = name.rpartition(".")[2]
     if name == "CombineTextInputFormat":
-        return formats.CombineFileInputFormat(create(), max_split_size=largest), True
+        return CombineFileInputFormat(create(), max_split_size=largest), True
     if maps:
         share = max(1, sum(file.length for file in create().list_files()) // maps)
         largest = min(share, largest or share)
@@ -86,7 +92,7 @@ def read_output(arguments: Arguments, configuration: Configuration) -> OutputFor
     if configuration.flag(_COMPRESS):
         codec = choose_class(f"{_COMPRESS}.codec", codec_class, _CODECS)
     choices: dict[str, Callable[[], OutputFormat[Any, Any]]] = {
-        "TextOutputFormat": lambda: formats.TextOutputFormat(
+        "TextOutputFormat": lambda: TextOutputFormat(
             path, separator=separator, compression=codec, allow_line_breaks=True
         ),
         "SequenceFileOutputFormat": lambda: _SequenceOutput(
@@ -96,7 +102,7 @@ def read_output(arguments: Arguments, configuration: Configuration) -> OutputFor
             compression=codec.removesuffix("-hadoop") if codec and unit != "NONE" else None,
             compression_type="block" if unit == "BLOCK" else "record",
         ),
-        "NullOutputFormat": formats.NullOutputFormat,
+        "NullOutputFormat": NullOutputFormat,
     }
     name = arguments.one("outputformat") or "TextOutputFormat"
     return choose_class("-outputformat", name, choices)()

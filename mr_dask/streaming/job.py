@@ -46,7 +46,7 @@ def streaming_job(arguments: Arguments) -> Iterator[Job]:
         yield job
 
 
-def _build(arguments: Arguments, configuration: Configuration, files: Mapping[str, Path]) -> Job:
+def _build(arguments: Arguments, configuration: Configuration, files: Mapping[str, str]) -> Job:
     num_reducers = _count_reducers(arguments, configuration)
     source, is_keyed = read_input(arguments, configuration)
     map_lines, reduce_lines = (_lines(side, arguments, configuration) for side in _SIDES)
@@ -107,7 +107,7 @@ def _lines(side: str, arguments: Arguments, configuration: Configuration) -> Lin
 
 
 def _template(
-    arguments: Arguments, configuration: Configuration, files: Mapping[str, Path], num_reducers: int
+    arguments: Arguments, configuration: Configuration, files: Mapping[str, str], num_reducers: int
 ) -> Command:
     """What the job's commands have in common."""
     return Command(
@@ -131,7 +131,7 @@ def _template(
 
 
 def _command(
-    role: str, arguments: Arguments, template: Command, files: Mapping[str, Path]
+    role: str, arguments: Arguments, template: Command, files: Mapping[str, str]
 ) -> Command | None:
     """None for the identity."""
     line = arguments.one(role)
@@ -147,6 +147,6 @@ def _command(
         raise UsageError(f"-{role} is empty.\nGive a command, or leave the option out.")
     # As in Hadoop, a program may be named by the path that it was shipped from.
     program = Path(words[0])
-    if program.name in files and files[program.name].resolve() == program.resolve():
+    if program.name in files and Path(files[program.name]).resolve() == program.resolve():
         words[0] = program.name
     return replace(template, role=role, words=words)

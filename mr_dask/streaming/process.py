@@ -9,7 +9,6 @@ import subprocess
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, TypeAlias, cast
 
@@ -18,6 +17,7 @@ from mr_dask.core.sizes import KIB, MIB
 
 Child: TypeAlias = subprocess.Popen[bytes]
 
+_CAN_WIDEN = hasattr(fcntl, "F_SETPIPE_SZ")
 _PIPE_BYTES = MIB
 _POLL_SECONDS = 0.1
 # A command writes a few kilobytes at a time. Waking for each write would cost more than it does.
@@ -32,16 +32,19 @@ def started(words: Sequence[str], folder: Path, environment: Mapping[str, str]) 
     """The running command. On the way out it is killed, with every process that it started."""
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
     with subprocess.Popen(_GUARD, stdin=pipe, stdout=null, stderr=null, process_group=0) as guard:
-        start = partial(
-            subprocess.Popen,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            bufsize=0,
-            cwd=folder,
-            env=environment,
-            process_group=guard.pid,
-        )
+
+        def start(words: Sequence[str]) -> Child:
+            return subprocess.Popen(
+                words,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                bufsize=0,
+                cwd=folder,
+                env=environment,
+                process_group=guard.pid,
+            )
+
         try:
             child = start(words)
         except OSError as error:
@@ -94,9 +97,6 @@ def exchange(
         attempt.stop_if_cancelled()
         with suppress(subprocess.TimeoutExpired):
             child.wait(_POLL_SECONDS)
-
-
-_CAN_WIDEN = hasattr(fcntl, "F_SETPIPE_SZ")
 
 
 def _prepare(pipe: IO[bytes]) -> None:

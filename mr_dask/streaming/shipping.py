@@ -1,5 +1,6 @@
-"""-file, -files and -archives, gathered into local paths with the names that commands expect."""
+"""-file, -files and -archives, as paths that end with the names that commands expect."""
 
+import os
 import shutil
 import tarfile
 import zipfile
@@ -12,12 +13,12 @@ from mr_dask.storage.location import Location, locate
 from mr_dask.streaming.arguments import Arguments
 
 
-def gather_files(arguments: Arguments, staging: Path) -> dict[str, Path]:
-    """Each name with its local path. What is remote, renamed or unpacked goes into `staging`."""
-    files: dict[str, Path] = {}
+def gather_files(arguments: Arguments, staging: Path) -> dict[str, str]:
+    """Each name with its path or URL. What is renamed or unpacked goes into `staging`."""
+    files: dict[str, str] = {}
     origins: dict[str, str] = {}
     for given, is_archive in _entries(arguments):
-        url, _, name = (given, "", "") if Path(given).exists() else given.partition("#")
+        url, _, name = (given, "", "") if os.path.exists(given) else given.partition("#")
         source = locate(url)
         name = name or source.name
         if not url or not source.fs.exists(source.path):
@@ -31,17 +32,10 @@ def gather_files(arguments: Arguments, staging: Path) -> dict[str, Path]:
             )
         if name in files:
             continue
-        files[name] = staging / name
-        if is_archive:
-            _unpack(source, files[name])
-        elif "file" not in source.fs.protocol:
-            _download(source, files[name])
-        elif name == source.name:
-            files[name] = Path(source.path)
-        else:
-            (shutil.copytree if Path(source.path).is_dir() else shutil.copy)(
-                source.path, files[name]
-            )
+        if is_archive or name != source.name:
+            (_unpack if is_archive else _copy)(source, staging / name)
+            url = str(staging / name)
+        files[name] = url
     return files
 
 
@@ -53,8 +47,10 @@ def _entries(arguments: Arguments) -> Iterator[tuple[str, bool]]:
             yield from ((path, bool(is_archive)) for path in paths.split(",") if path)
 
 
-def _download(source: Location, target: Path) -> None:
-    if source.fs.isdir(source.path):
+def _copy(source: Location, target: Path) -> None:
+    if source.is_local:
+        (shutil.copytree if os.path.isdir(source.path) else shutil.copy)(source.path, target)
+    elif source.fs.isdir(source.path):
         source.fs.get(source.path, str(target), recursive=True)
     else:
         source.fs.get_file(source.path, str(target))

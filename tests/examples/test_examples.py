@@ -45,7 +45,7 @@ def test_word_count_counts_what_str_split_gives(run_example, example):
 
 
 @given(
-    st.lists(st.text("ab\u00e9 \t\x0b\x1c\x85\u00a0\u200b\u2028\u3000")),
+    st.lists(st.text("ab ")) | st.lists(st.text("ab\u00e9 \t\x0b\x1c\x85\u00a0\u200b\u2028")),
     st.sampled_from([pa.string(), pa.large_string()]),
 )
 def test_the_batch_mapper_finds_the_words_of_str_split(lines, string):
@@ -53,6 +53,13 @@ def test_the_batch_mapper_finds_the_words_of_str_split(lines, string):
     [(words, _)] = wordcount_batch.count_words(batch)
     words.validate(full=True)
     assert words.to_pylist() == " ".join(lines).split()
+
+
+def test_the_batch_mapper_agrees_with_str_split_on_every_character():
+    characters = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
+    lines = [f"{character}a{character}b{character}" for character in characters]
+    [(words, _)] = wordcount_batch.count_words(pa.record_batch({"value": lines}))
+    assert words.equals(pa.array(" ".join(lines).split()))
 
 
 def test_grep_keeps_matching_lines_in_input_order(run_example):

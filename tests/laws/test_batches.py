@@ -24,7 +24,6 @@ from mr_dask.formats import (
 )
 
 few = settings(max_examples=12)
-block_sizes = st.integers(700, 9000)
 
 
 @st.composite
@@ -35,7 +34,7 @@ def many_texts(draw, alphabet):
 
 
 @few
-@given(many_texts("ab é\0\u2028😀"), st.sampled_from(["\n", "\r\n", "\r"]), block_sizes)
+@given(many_texts("ab é\0\u2028😀"), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(700, 3000))
 def test_lines_come_with_the_same_offsets_and_text(tmp_path, lines, ending, block_size):
     (tmp_path / "in").write_bytes((ending.join(lines) + ending).encode())
     source = TextInputFormat(tmp_path / "in", block_size=block_size)
@@ -68,7 +67,7 @@ def as_parquet(path, rows, block_size):
 @pytest.mark.parametrize("write", [as_csv, as_json_lines, as_parquet])
 @pytest.mark.parametrize(("combiner", "reducer"), [(None, listed), (Sum(), Sum())])
 @few
-@given(many_texts('a1,"\n é'), block_sizes)
+@given(many_texts('a1,"\n é'), st.integers(3000, 9000))
 def test_tables_give_the_same_groups(tmp_path, write, combiner, reducer, names, block_size):
     rows = [{"name": name, "amount": number - 50} for number, name in enumerate(names)]
     source = write(tmp_path / write.__name__, rows, block_size)

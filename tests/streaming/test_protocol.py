@@ -126,6 +126,7 @@ def test_a_comparator_changes_the_order_but_not_the_partitions(parts, partitione
     data = b"".join(b"%d\t%d\tx\n" % (number % 7, number) for number in range(200))
     line = (
         f"{partitioner} -D num.key.fields.for.partition=1 -D stream.num.map.output.key.fields=2 "
+        "-D stream.num.reduce.output.key.fields=2 "
         f"-mapper cat -combiner cat -reducer cat -numReduceTasks 3 {SPLIT_SIZE}=900 "
     )
     plain = parts(line, data)
