@@ -10,7 +10,12 @@ import pyarrow
 # What pyarrow raises when values do not fit a type.
 MISFITS = (pyarrow.ArrowException, OverflowError, TypeError, ValueError)
 
-_CONFUSED_TYPES = [{str, bytes}, {bool, float}, {bool, int}, {datetime.date, datetime.datetime}]
+_CONFUSED_TYPES: list[set[type]] = [
+    {str, bytes},
+    {bool, float},
+    {bool, int},
+    {datetime.date, datetime.datetime},
+]
 
 
 class ColumnError(ValueError):

@@ -113,7 +113,7 @@ def _layout_of(head: bytes, is_whole: bool, dialect: Dialect, path: str) -> Layo
         raise InputError(
             f"{describe_place(path, offset)}: the first row, {reprlib.repr(names)}, names too few "
             f"of the columns to be a header.\n{SKIP_ROWS_REMEDY} If there is no header, pass "
-            "header=False."
+            "header=False (--no-header)."
         )
     return Layout(ord(delimiter), _distinct(names), end)
 

@@ -14,6 +14,9 @@ from mr_dask.kernel.lines import Block
 _EXACT_IN_A_FLOAT = 2.0**53
 # Arrow's parser recurses, and has no limit of its own.
 _MAX_OPENINGS = 10_000
+# Objects keyed by ids make a column for each id, so memory grows as the square of the rows.
+_FEW_ROWS = 256
+_MAX_GROWTH = 6
 
 
 def batches_of_lines(block: Block) -> list[pyarrow.RecordBatch] | None:
@@ -24,7 +27,7 @@ def batches_of_lines(block: Block) -> list[pyarrow.RecordBatch] | None:
         lines.validate(full=not block.ascii)
         lines = pyarrow.compute.ascii_trim(lines, " \t")
         lines = lines.filter(pyarrow.compute.binary_length(lines).cast(pyarrow.bool_()))
-        if not _look_like_objects(lines):
+        if not _look_like_objects(lines) or _are_sparse(lines):
             return None
         text = _joined(lines)
         table = _parse(text, None)
@@ -42,14 +45,21 @@ def batches_of_lines(block: Block) -> list[pyarrow.RecordBatch] | None:
 def batches_of_records(
     records: Sequence[tuple[int, Any]], context: TaskContext
 ) -> Iterator[pyarrow.RecordBatch]:
+    for start in range(0, len(records), _FEW_ROWS):
+        yield from _fitting_batches(records[start : start + _FEW_ROWS], context)
+
+
+def _fitting_batches(
+    records: Sequence[tuple[int, Any]], context: TaskContext
+) -> Iterator[pyarrow.RecordBatch]:
     """Records that cannot share a column's type, such as 1 and "a", get different batches."""
     rows = [value if isinstance(value, dict) else {"value": value} for _, value in records]
     try:
         table = table_of(rows)
     except (*MISFITS, RecursionError) as error:
         if half := len(records) // 2:
-            yield from batches_of_records(records[:half], context)
-            yield from batches_of_records(records[half:], context)
+            yield from _fitting_batches(records[:half], context)
+            yield from _fitting_batches(records[half:], context)
         else:
             context.bad_record(
                 f"this record does not fit an Arrow batch: {error}.\n"
@@ -59,7 +69,7 @@ def batches_of_records(
         return
     if table.num_columns:
         yield from table.to_batches()
-    elif rows:
+    else:
         yield pyarrow.RecordBatch.from_struct_array(pyarrow.array(rows))
 
 
@@ -73,6 +83,13 @@ def _look_like_objects(lines: pyarrow.Array) -> bool:
     long = lines.filter(compute.greater(compute.binary_length(lines), _MAX_OPENINGS))
     openings = compute.add(compute.count_substring(long, "["), compute.count_substring(long, "{"))
     return not compute.any(compute.greater(openings, _MAX_OPENINGS)).as_py()
+
+
+def _are_sparse(lines: pyarrow.Array) -> bool:
+    if len(lines) <= _FEW_ROWS:
+        return False
+    sample = _joined(lines.take(list(range(0, len(lines), len(lines) // _FEW_ROWS))))
+    return bool(_parse(sample, None).nbytes > _MAX_GROWTH * len(sample))
 
 
 def _joined(lines: pyarrow.Array) -> pyarrow.Buffer:

@@ -119,3 +119,10 @@ def test_values_that_are_not_objects_fill_the_column_value(tmp_path):
         {"value": 1},
         {"value": 2},
     ]
+
+
+def test_objects_keyed_by_ids_come_in_narrow_batches(tmp_path):
+    path = saved(tmp_path, "".join(f'{{"seen":{{"user{n}":1}}}}\n' for n in range(2000)))
+    found = batches(JsonLinesInputFormat(path))
+    assert sum(map(len, found)) == 2000
+    assert max(batch.nbytes for batch in found) < 1 << 20
