@@ -41,15 +41,17 @@ class RunFolder:
         return read_document(self.location / _CLAIM)
 
     def is_claimed(self) -> bool:
-        return self.read_claim() is not None
+        return exists(self.location / _CLAIM)
 
-    def require_claim(self) -> dict[str, Any]:
-        if (claim := self.read_claim()) is None:
-            raise OutputError(
-                f"{self.output.url}: this job's claim is gone, or cannot be seen from here.\n"
-                "Keep other jobs away from this output, and put it where every worker can see it."
-            )
-        return claim
+    def require_claim(self) -> None:
+        if not self.is_claimed():
+            raise self.lost_claim()
+
+    def lost_claim(self) -> OutputError:
+        return OutputError(
+            f"{self.output.url}: this job's claim is gone, or cannot be seen from here.\n"
+            "Keep other jobs away from this output, and put it where every worker can see it."
+        )
 
     def renew(self) -> None:
         self.location.fs.pipe_file((self.location / _RENEWED).path, b"\n")

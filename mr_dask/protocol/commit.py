@@ -53,6 +53,10 @@ class FileCommitter(OutputCommitter):
             self._release(logging.DEBUG)  # What broke the claim would only be reported twice.
             raise
 
+    def check_inputs(self, inputs: Sequence[Location]) -> None:
+        with explaining(self._run.output.url, "be compared with the inputs"):
+            check_holds_no_input(self._run, inputs)
+
     def visibility_check(self) -> Callable[[], None]:
         return partial(_check_visible, self._run)
 

@@ -32,6 +32,9 @@ class OutputCommitter:
     def claim(self, inputs: Sequence[Location]) -> None:
         """Before any work: take the destination, or refuse it and leave nothing behind."""
 
+    def check_inputs(self, inputs: Sequence[Location]) -> None:
+        """After planning: refuse a destination that holds any of the files that were found."""
+
     def visibility_check(self) -> Callable[[], None] | None:
         """A picklable call that raises on a worker that cannot reach the claimed destination."""
         return None

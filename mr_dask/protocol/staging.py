@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
@@ -104,21 +104,23 @@ class AttemptFiles:
 
     @contextmanager
     def kept_on_success(self) -> Iterator[None]:
-        new_parents = self._require_claim()["new_parents"]
+        with self._explaining():
+            if (claim := self._run.read_claim()) is None:
+                raise self._run.lost_claim()
         try:
             yield
             self._attempt.stop_if_cancelled()
-            self._require_claim()
+            with self._explaining():
+                self._run.require_claim()
         except BaseException:
             for file in self._files:
                 file.discard()
             # HDFS makes a file's folders again, if the client has already removed them.
             with suppress(Exception):
                 if not self._run.is_claimed():
-                    self._run.prune(new_parents)
+                    self._run.prune(claim["new_parents"])
             raise
         self._attempt.counters["BYTES_WRITTEN"] += sum(part.size for part in self.parts)
 
-    def _require_claim(self) -> dict[str, Any]:
-        with explaining(self._run.output.url, "read the job's claim", retriable=True):
-            return self._run.require_claim()
+    def _explaining(self) -> AbstractContextManager[None]:
+        return explaining(self._run.output.url, "read the job's claim", retriable=True)

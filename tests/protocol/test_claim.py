@@ -30,6 +30,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
+@on("local", "s3", "hdfs")
 def test_the_next_job_clears_what_a_killed_one_left(place):
     subprocess.run([sys.executable, "-c", KILLED_CLIENT], input=pickle.dumps(place.output()))
     assert any("r-00007" in path for path in place.tree())
@@ -39,6 +40,7 @@ def test_the_next_job_clears_what_a_killed_one_left(place):
     assert place.lines() == ["new\t2"]
 
 
+@on("local", "s3", "hdfs")
 def test_a_second_job_is_refused_and_the_first_is_unharmed(place):
     with claimed(place.output()) as first:
         receipt = first.attempt(NEW)

@@ -50,6 +50,7 @@ def test_only_the_winning_attempt_is_published(place):
     assert place.lines() == ["new\t2"]
 
 
+@on("local", "s3", "hdfs")
 def test_an_attempt_that_ends_after_the_commit_changes_nothing(place):
     def outlasting_the_job(run):
         yield from OLD
@@ -66,6 +67,7 @@ def test_an_attempt_that_ends_after_the_commit_changes_nothing(place):
     assert place.lines() == ["new\t2"]
 
 
+@on("local", "s3", "hdfs")
 def test_three_parts_overwritten_with_one_leave_one(place):
     write_parts(place.output(), OLD, OLD, OLD)
     [url] = write_parts(place.output(overwrite=True), NEW)
@@ -84,6 +86,7 @@ def test_the_old_output_is_read_until_the_commit_and_survives_a_failure(place):
     assert place.lines() == ["old\t1"]
 
 
+@on("local", "s3", "hdfs")
 def test_a_failed_job_leaves_not_even_the_folders_made_for_it(place):
     with pytest.raises(ZeroDivisionError):
         write_parts(place.output("a/b/out"), NEW, failing_after(NEW))

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from mr_dask.cluster.local import local_cluster
 from support.outputs import on
 
 from mr_dask import FileOutputFormat, Job, RecordWriter, Sum, task_context
@@ -14,6 +15,12 @@ LINES = IterableInputFormat([(0, "b a"), (1, "c b"), (2, "b")], num_splits=2)
 COUNTS = ["a\t1", "b\t3", "c\t1"]
 
 
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(workers=1) as client:
+        yield client
+
+
 def word_count(output, **changes):
     def count_words(offset, line):
         return [(word, 1) for word in line.split()]
@@ -21,6 +28,7 @@ def word_count(output, **changes):
     return replace(Job(LINES, count_words, Sum(), output, num_reducers=3), **changes)
 
 
+@on("local", "s3", "hdfs")
 def test_a_job_commits_its_parts_and_counters(place):
     result = word_count(place.output()).run("synchronous")
 
@@ -44,7 +52,6 @@ def test_an_output_that_workers_cannot_see_is_refused(place, client):
     assert place.tree() == []
 
 
-@on("local", "s3")
 def test_overwriting_with_a_job_that_fails_keeps_the_old_output(place):
     def failing(key, values):
         yield key, 1 / (key != "c")
@@ -68,7 +75,6 @@ def test_a_map_that_fails_part_way_writes_each_pair_once(place):
     assert place.lines() == ["b a", "c b", "b"]
 
 
-@on("local", "s3")
 def test_a_job_cannot_replace_its_own_input(place):
     word_count(place.output()).run("synchronous")
     with pytest.raises(MapReduceError, match="holds the input"):

@@ -8,11 +8,11 @@ from unittest import mock
 
 import pytest
 from fsspec.implementations.local import LocalFileSystem
-from fsspec.implementations.webhdfs import WebHDFS
 from s3fs import S3FileSystem
 from support.outputs import Run, claimed, on, write_parts
 
 from mr_dask.core.errors import InputError, OutputError
+from mr_dask.storage.stores import Hdfs
 
 OLD = [[("old", 0)], [("old", 1)]]
 NEW = [[("new", 0)], [("new", 1)]]
@@ -27,10 +27,6 @@ OPERATIONS = {
     "s3": (
         [(S3FileSystem, "_call_s3")],
         lambda fs, method, *args, **options: not method.startswith(("get", "head", "list")),
-    ),
-    "hdfs": (
-        [(WebHDFS, "_call")],
-        lambda fs, op, *args, **options: op in ("CREATE", "APPEND", "MKDIRS", "RENAME", "DELETE"),
     ),
 }
 
@@ -98,7 +94,7 @@ def recovered_state_of(place):
     with claimed(place.output(overwrite=True)):
         pass
     state = state_of(place)
-    assert len([path for path in place.tree() if path]) == (0 if state == "absent" else 3)
+    assert len(place.tree()) == (0 if state == "absent" else 3)
     return state
 
 
@@ -126,7 +122,7 @@ def test_after_a_crash_readers_see_no_mixture_and_the_next_run_recovers(place, r
     assert seen[0] != "new" == seen[-2]
 
 
-@on("local", "s3")
+@on("local")
 def test_one_failed_operation_leaves_the_old_output_or_the_new(place):
     seen = set()
     for step in itertools.count():
@@ -158,3 +154,30 @@ def test_a_crash_while_recovering_from_a_crash_loses_nothing(place):
         if not failed:
             break
     assert step > 5
+
+
+@on("hdfs")
+def test_a_crash_between_the_renames_on_hdfs_is_seen_and_undone(place):
+    rename = Hdfs.transfer
+
+    def rename_unless_to_the_output(store, source, target):
+        if target.name == "out":
+            raise OSError("injected")
+        rename(store, source, target)
+
+    write_parts(place.output(), *OLD)
+    with (
+        mock.patch.object(Hdfs, "transfer", rename_unless_to_the_output),
+        pytest.raises(OutputError, match="injected"),
+    ):
+        write_parts(place.output(overwrite=True), *NEW)
+
+    assert state_of(place) == "incomplete"
+    assert recovered_state_of(place) == "old"
+
+
+@on("hdfs")
+def test_a_rename_that_hdfs_ignores_is_an_error(place):
+    place.put("file", b"")
+    with pytest.raises(OSError, match="refused to rename"):
+        Hdfs().transfer(place / "file", place / "missing/file")

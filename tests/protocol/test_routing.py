@@ -26,6 +26,12 @@ def test_awkward_keys_get_safe_distinct_folders_that_read_back(place):
     assert sorted(place.lines()) == sorted(expected)
 
 
+@on("hdfs")
+def test_hdfs_takes_names_with_characters_that_it_forbids_unescaped(place):
+    write_parts(place.output(partition_by="k"), [("12:30/..", 1)])
+    assert place.tree() == ["out/_SUCCESS", "out/k=12%3A30%2F../part-r-00000"]
+
+
 def test_pyarrow_recovers_the_keys_from_the_folders(tmp_path):
     keys = [key for key in AWKWARD if key != routing._NULL]
     write_parts(TextOutputFormat(tmp_path / "out", partition_by="k"), [(k, 1) for k in keys])
@@ -65,7 +71,6 @@ def test_many_keys_in_no_order_give_one_file_each_with_their_values_in_order(pla
         assert place.get(f"out/k={key}/part-r-00000").decode() == expected
 
 
-@on("local", "s3")
 def test_overwriting_removes_the_folders_of_keys_that_are_gone(place):
     write_parts(place.output(partition_by="k"), [("a", 1), ("b", 1)], [("a", 2)])
     write_parts(place.output(partition_by="k", overwrite=True), [("c", 3)], [])

@@ -24,7 +24,6 @@ def test_a_manifest_stored_by_version_1_is_understood_and_can_be_overwritten(pla
     assert place.tree() == ["out/_SUCCESS", "out/part-r-00000"]
 
 
-@on("local", "s3")
 @pytest.mark.parametrize("name", ["out", "out/part-*"])
 def test_readers_skip_what_the_manifest_does_not_list_and_say_so(place, caplog, name):
     write_parts(place.output(), *PARTS)

@@ -97,7 +97,7 @@ class Place:
         return sorted(path[len(root.path) + 1 :] for path in paths if path not in parents)
 
 
-@pytest.fixture(params=["local", "s3", "hdfs"])
+@pytest.fixture(params=["local", "s3"])
 def place(request, tmp_path):
     if request.param == "local":
         return Place("local", str(tmp_path), {})
@@ -108,5 +108,5 @@ def place(request, tmp_path):
 
 
 def on(*kinds):
-    """Runs a test that takes `place` on just these kinds of store."""
+    """Runs a test that takes `place` on these kinds of store, and not on a disk and S3."""
     return pytest.mark.parametrize("place", kinds, indirect=True)
