@@ -1,8 +1,9 @@
 """Finds the records in a block of bytes, and hands them out as pairs or as Arrow buffers."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_Decode, PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 from libcpp.vector cimport vector
 
@@ -12,6 +13,12 @@ cdef extern from "Python.h":
 
 cdef extern from "string.h" nogil:
     void* memmem(const void* data, size_t size, const void* mark, size_t mark_size)
+
+cdef extern from * nogil:
+    int trailing_zeros "__builtin_ctzll"(uint64_t number)
+
+cdef enum:
+    STRIDE = 64
 
 
 cdef struct Range:
@@ -40,6 +47,25 @@ cdef inline bint is_ascii(const char* data, Py_ssize_t size) noexcept nogil:
     return bits < 128
 
 
+cdef inline uint64_t line_breaks(const char* data, Py_ssize_t size) noexcept nogil:
+    """A bit for each CR or LF in the first 64 bytes. Short lines make memchr's set-up dear."""
+    cdef uint64_t words[8]
+    cdef uint8_t* flags = <uint8_t*>words
+    cdef uint64_t bits = 0
+    cdef int index
+    if size < STRIDE:
+        for index in range(size):
+            bits |= <uint64_t>((data[index] == 10) | (data[index] == 13)) << index
+        return bits
+    for index in range(STRIDE):
+        flags[index] = (data[index] == 10) | (data[index] == 13)
+    for index in range(STRIDE // 8):
+        # The product gathers the low bits of a little-endian word's bytes in its top byte.
+        bits |= (words[index] * 0x0102040810204080ULL >> 56) << (8 * index)
+    return bits
+
+
+@cython.final
 cdef class Block:
     """The whole records in `data`, which begins with one, at `offset` in its file.
 
@@ -57,13 +83,14 @@ cdef class Block:
     cdef bytes encoding, errors, separator
     cdef bint utf8
     cdef Py_ssize_t prefix
-    cdef object on_undecodable
+    cdef object on_undecodable, value
 
     def __init__(self, bytes data not None, int64_t offset, bytes delimiter, bint final):
         cdef Py_ssize_t size = len(data)
         if delimiter == b"":
             raise ValueError("the delimiter is empty")
         self.data, self.text, self.offset = data, data, offset
+        self.records.reserve(size // 16)
         if delimiter is None:
             self.scan_lines(size, final)
         else:
@@ -79,18 +106,23 @@ cdef class Block:
         return 0
 
     cdef int scan_lines(self, Py_ssize_t size, bint final) except -1:
-        cdef Py_ssize_t lf = -1, cr = -1
-        while True:
-            if lf < self.consumed:
-                lf = find(self.text, Range(self.consumed, size), b"\n", 1)
-            if cr < self.consumed:
-                cr = find(self.text, Range(self.consumed, size), b"\r", 1)
-            if lf < cr:
-                self.add(lf, lf + 1)
-            elif cr == size or (cr == size - 1 and not final):  # An LF may yet follow.
-                return 0
-            else:
-                self.add(cr, cr + 2 if lf == cr + 1 < size else cr + 1)
+        cdef const char* text = self.text
+        cdef Py_ssize_t base = 0, end
+        cdef uint64_t breaks
+        while base < size:
+            breaks = line_breaks(text + base, size - base)
+            while breaks:
+                end = base + trailing_zeros(breaks)
+                breaks &= breaks - 1
+                if text[end] == 10:
+                    if end >= self.consumed:
+                        self.add(end, end + 1)
+                elif end + 1 < size:
+                    self.add(end, end + 2 if text[end + 1] == 10 else end + 1)
+                elif final:  # Otherwise an LF may yet follow.
+                    self.add(end, size)
+            base += STRIDE
+        return 0
 
     cdef int scan_delimited(self, Py_ssize_t size, const char* mark, Py_ssize_t width) except -1:
         cdef Py_ssize_t end = find(self.text, Range(0, size), mark, width)
@@ -146,23 +178,24 @@ cdef class Block:
         return self.stop - self.position
 
     def __iter__(self):
-        return self
+        # zip uses one tuple over and over, whenever its caller has let go of the last.
+        return zip(Keys(self), Values(self))
 
-    def __next__(self):
-        cdef Range record, key
+    cdef inline object next_key(self):
+        """Moves to the next record that decodes, and leaves its value in `value`."""
+        cdef Range record
+        cdef object key
         while self.position < self.stop:
             record = self.records[self.position]
             self.position += 1
             if self.separator is None:
-                value = self.value_of(record)
-                if value is not None:
-                    return self.start_of(self.position - 1), value
+                key = self.start_of(self.position - 1)
             else:
-                key = self.cut_key(&record)
-                name = self.value_of(key)
-                value = None if name is None else self.value_of(record)
-                if value is not None:
-                    return name, value
+                key = self.value_of(self.cut_key(&record))
+            if key is not None:
+                self.value = self.value_of(record)
+                if self.value is not None:
+                    return key
         raise StopIteration
 
     cdef inline Range cut_key(self, Range* record) noexcept:
@@ -177,7 +210,7 @@ cdef class Block:
         cdef Py_ssize_t size = part.end - part.start
         if self.encoding is None:
             return PyBytes_FromStringAndSize(start, size)
-        if size > 1 and (self.ascii or is_ascii(start, size)):
+        if self.ascii or is_ascii(start, size):
             value = PyUnicode_New(size, 127)
             memcpy(PyUnicode_DATA(value), start, size)
             return value
@@ -226,3 +259,23 @@ cdef class Block:
             memcpy(target + ends[index], self.text + parts[index].start, size)
             ends[index + 1] = ends[index] + size
         return bounds, joined
+
+
+cdef class Column:
+    cdef Block block
+
+    def __init__(self, Block block not None):
+        self.block = block
+
+    def __iter__(self):
+        return self
+
+
+cdef class Keys(Column):
+    def __next__(self):
+        return self.block.next_key()
+
+
+cdef class Values(Column):
+    def __next__(self):
+        return self.block.value
