@@ -59,6 +59,7 @@ _HARMLESS = re.compile(
     )
     | io\.sort\..* | io\.file\.buffer\.size | dfs\.replication | hadoop\.tmp\.dir
     | stream\.(tmpdir|jobconf\.truncate\.limit)
+    | stream\.num\.reduce\.output\.fields  # A misprint in Hadoop's manual, which Hadoop ignores.
     """,
     re.VERBOSE,
 )

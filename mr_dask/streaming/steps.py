@@ -1,10 +1,11 @@
 """The mapper, combiner and reducer of a streaming job."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from mr_dask.core.functions import Columns, Pair, PipeMapper, PipeReducer
 from mr_dask.core.sizes import KIB
 from mr_dask.kernel.pipes import join_pairs, split_columns, split_pairs
+from mr_dask.protocol.reading import ChainedReader
 from mr_dask.streaming.command import Command
 from mr_dask.streaming.key_fields import FieldOrder
 
@@ -41,7 +43,7 @@ class StreamMapper(PipeMapper):
     lines: Lines
     order: FieldOrder | None
 
-    def pipe(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Columns]:
+    def pipe(self, batches: Iterator[pa.RecordBatch]) -> Generator[Columns, None, None]:
         if not self.command:
             for batch in batches:
                 yield self._shuffled(_as_bytes(batch["key"]), _as_bytes(batch["value"]))
@@ -75,18 +77,22 @@ class StreamReducer(PipeReducer):
     lines: Lines
     order: FieldOrder | None
 
-    def pipe(self, pairs: Iterator[Pair]) -> Iterator[Pair]:
+    def pipe(self, pairs: Iterator[Pair]) -> Generator[Pair, None, None]:
+        # It iterates and closes as a generator does, without a Python frame for each pair.
+        return cast(Generator[Pair, None, None], ChainedReader(self._blocks_of_pairs(pairs)))
+
+    def _blocks_of_pairs(self, pairs: Iterator[Pair]) -> Generator[Iterator[Pair], None, None]:
         if self.order:
             pairs = map(itemgetter(1), pairs)
         if not self.command:
-            yield from pairs
+            yield pairs
             return
         blocks = join_pairs(pairs, self.lines.input_separator or b"", _BLOCK_BYTES)
         first = next(blocks, b"")
         with closing(self.command.run(chain([first], blocks))) as output:
             for block in output:
                 if first:  # Hadoop runs a reducer that has no input, and drops what it writes.
-                    yield from self._split(block)
+                    yield self._split(block)
 
     def _split(self, block: bytes) -> Iterator[Pair]:
         return split_pairs(block, self.lines.output_separator, self.lines.key_fields)
