@@ -23,6 +23,10 @@ class BadRecord:
     offset: int | None
     error: str
 
+    def __str__(self) -> str:
+        place = describe_place(self.path or "input", self.offset)
+        return self.error if place in self.error else f"{place}: {self.error}"
+
 
 class RunCache:
     """Values that the threads of one worker process load once per run."""

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 TaskKind: TypeAlias = Literal["scan", "sample", "map", "reduce"]
+RunState: TypeAlias = Literal[
+    "starting", "planning", "running", "committing", "done", "failed", "cancelled"
+]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class StageProgress:
 class Progress:
     """A snapshot of a running job."""
 
-    state: Literal["starting", "planning", "running", "committing", "done", "failed", "cancelled"]
+    state: RunState
     stages: Sequence[StageProgress] = ()
     workers: int = 0
     dashboard_link: str | None = None

@@ -60,11 +60,15 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why an attempt failed, in one line and in full. If `final`, another would fail alike."""
+    """Why an attempt failed, in one line and in full.
+
+    If `final`, another would fail alike. If `crashed`, it took its process with it.
+    """
 
     summary: str
     details: str
     final: bool = False
+    crashed: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from mr_dask.core.context import RunCache
 from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import MIB
-from mr_dask.tasks.messages import files_of
+from mr_dask.tasks.messages import Assignment, Outcome, files_of
 from mr_dask.tasks.pickling import SharedCode
 from mr_dask.tasks.shuffle_store import ShuffleStore
 from mr_dask.tasks.side_files import write_side_files
@@ -55,6 +55,13 @@ class Workspace(ABC):
 
     def shared(self, name: str) -> Any:
         return self._cache.get(name, lambda: self.download(name))
+
+    def keep(self, assignment: Assignment, outcome: Outcome) -> Outcome:
+        """Begin to serve an attempt's map output. Returns what is left to tell the driver."""
+        if outcome.map_output and not outcome.problem:
+            self.store.register(assignment.bin, assignment.serial, outcome.map_output)
+        outcome.map_output = None
+        return outcome
 
     def side_files(self, job: int) -> dict[str, str]:
         def write() -> dict[str, str]:

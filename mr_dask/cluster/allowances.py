@@ -1,0 +1,43 @@
+"""Limits on a whole job, which no one task can see it pass."""
+
+from collections import Counter
+
+from mr_dask.cluster.state import Task, Trial
+from mr_dask.core.context import too_many_bad_records
+from mr_dask.core.errors import JobFailedError
+from mr_dask.core.settings import Settings
+from mr_dask.tasks.execution import result_too_large
+from mr_dask.tasks.program import Program
+
+
+class Allowances:
+    """Adds up bad records and returned records. A rerun's take the place of its forerunner's."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._program, self._settings = program, settings
+        # By job for bad records, and None for the bytes of the result.
+        self._totals: Counter[int | None] = Counter()
+        self._shares: dict[tuple[Task, int | None], int] = {}
+
+    def add(self, winner: Trial) -> None:
+        task, outcome = winner.task, winner.outcome
+        if not outcome or task.stage.kind == "scan":
+            return
+        stage = self._program.stages[task.stage.number]
+        for step, bad_records in zip(stage.steps, outcome.bad_records, strict=True):
+            job = self._program.jobs[step.job]
+            if step.counted and self._total(task, step.job, len(bad_records)) > job.max_bad_records:
+                raise JobFailedError(
+                    f"The job {job.name!r} failed. One of its bad records: "
+                    f"{bad_records[0]}\n{too_many_bad_records(job.max_bad_records)}"
+                )
+        if stage.sink == "result" and not self._program.jobs[stage.job].output:
+            limit = self._settings.max_result_size
+            if self._total(task, None, sum(map(len, outcome.result))) > limit:
+                raise JobFailedError(str(result_too_large(limit)))
+
+    def _total(self, task: Task, account: int | None, share: int) -> int:
+        self._totals[account] += share - self._shares.pop((task, account), 0)
+        if share:
+            self._shares[task, account] = share
+        return self._totals[account]

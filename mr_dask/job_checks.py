@@ -1,0 +1,96 @@
+"""Catches mistakes in a Job when it is made, rather than on a worker."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+import os
+import reprlib
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from mr_dask.core.errors import UsageError
+from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.output import OutputFormat
+from mr_dask.stages import inputs_of
+from mr_dask.storage.location import locate, redact
+
+if TYPE_CHECKING:
+    from mr_dask.job import Job
+
+MAX_REDUCERS = 100_000
+
+_MAPPERS = Mapper, BatchMapper, PipeMapper
+_REDUCERS = Reducer, PipeReducer
+
+
+def resolve_files(files: Any) -> tuple[str, ...]:
+    """Local paths become absolute, so the job means the same wherever it is run from."""
+    given = [files] if isinstance(files, str | os.PathLike) else files
+    paths = [os.fspath(path) for path in given]
+    paths = list(dict.fromkeys(path if "://" in path else locate(path).path for path in paths))
+    for name, count in Counter(locate(path).name for path in paths).items():
+        if count > 1:
+            raise UsageError(f"Two of the job's files are named {name!r}.\nRename one of them.")
+    return tuple(paths)
+
+
+def check_job(job: Job) -> None:
+    for source, mapper in inputs_of(job):
+        if isinstance(source, type(job)) and source.output:
+            raise UsageError(
+                "A job that feeds another cannot have an output.\n"
+                "Leave its output out; or run it first, and read what it wrote."
+            )
+        if not isinstance(source, InputFormat | type(job)):
+            _refuse("input", source, 'Give a format, such as TextInputFormat("books/*.txt").')
+        _check_function("mapper", mapper, "key, value", _MAPPERS)
+    _check_function("reducer", job.reducer, "key, values", _REDUCERS)
+    _check_function("combiner", job.combiner, "key, values", _REDUCERS)
+    _check_function("partitioner", job.partitioner, "key, num_reducers", ())
+    if not isinstance(job.output, OutputFormat | None):
+        _refuse("output", job.output, 'Give a format, such as TextOutputFormat("counts").')
+    if not isinstance(job.name, str | None):
+        _refuse("name", job.name, "Give a string.")
+    _check_count("max_attempts", job.max_attempts, 1)
+    _check_count("max_bad_records", job.max_bad_records, 0)
+    if job.group_prefix is not None:
+        _check_count("group_prefix", job.group_prefix, 1, 1_000)
+    if job.num_reducers is not None:
+        _check_count("num_reducers", job.num_reducers, 0, MAX_REDUCERS)
+    for part in ("reducer", "combiner", "partitioner", "group_prefix"):
+        if job.num_reducers == 0 and getattr(job, part) is not None:
+            raise UsageError(
+                f"With num_reducers=0 there is no shuffle, so the {part} would never be used.\n"
+                "Leave out one or the other."
+            )
+
+
+def _check_function(role: str, given: Any, arguments: str, classes: tuple[type, ...]) -> None:
+    if given is None or isinstance(given, classes):
+        return
+    if isinstance(given, type):
+        _refuse(role, given, f"Give an instance, not the class: {given.__name__}().")
+    remedy = f"Give a function that takes ({arguments})."
+    if isinstance(given, _MAPPERS + _REDUCERS):
+        _refuse(role, given, remedy)
+    try:
+        inspect.signature(given).bind(None, None)
+    except TypeError:
+        _refuse(role, given, remedy)
+    except ValueError:  # Some compiled functions do not say what they take.
+        return
+
+
+def _check_count(name: str, given: Any, least: int, most: int | None = None) -> None:
+    is_whole = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+    if not is_whole or given < least or (most and given > most):
+        bounds = f"from {least} to {most:,}" if most else f"of at least {least}"
+        _refuse(name, given, f"Give a whole number {bounds}.")
+
+
+def _refuse(name: str, given: Any, remedy: str) -> None:
+    text = redact(given) if isinstance(given, str) else given
+    shown = getattr(given, "__qualname__", None) or reprlib.repr(text)
+    raise UsageError(f"The job's {name} cannot be {shown}.\n{remedy}")

@@ -1,0 +1,101 @@
+"""Turns a job, and the jobs that feed it, into a program of stages.
+
+A stage ends at a shuffle or at the output. So a reducer and the next job's mapper share a task,
+as do a map-only job and the job after it, and the pairs between them are never stored.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from mr_dask.formats.multiple import MultipleInputs
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.partitioners import TotalOrderPartitioner
+from mr_dask.tasks.program import JobParts, Program, Stage, Step
+
+if TYPE_CHECKING:
+    from mr_dask.job import Job
+
+
+@dataclass(frozen=True)
+class _Flow:
+    """A stage that has yet to meet its sink."""
+
+    source: InputFormat[Any, Any] | int
+    steps: tuple[Step, ...] = ()
+
+    def uncounted(self) -> _Flow:
+        return _Flow(self.source, tuple(replace(step, counted=False) for step in self.steps))
+
+
+def compile_job(last: Job) -> Program:
+    jobs: list[JobParts] = []
+    stages: list[Stage] = []
+    outputs: dict[int, list[_Flow]] = {}
+
+    def flows_from(source: Any) -> list[_Flow]:
+        if isinstance(source, InputFormat):
+            return [_Flow(source)]
+        # A job that feeds several others shuffles once. Its reducer runs for each, and counts once.
+        flows = outputs[id(source)]
+        outputs[id(source)] = [flow.uncounted() for flow in flows]
+        return flows
+
+    for number, job in enumerate(_in_order(last)):
+        jobs.append(_parts_of(job))
+        flows = [
+            _Flow(flow.source, (*flow.steps, Step(number, "map", mapper)))
+            for source, mapper in inputs_of(job)
+            for flow in flows_from(source)
+        ]
+        if job.num_reducers != 0:
+            if isinstance(job.partitioner, TotalOrderPartitioner):
+                stages += [Stage(f.source, f.uncounted().steps, "sample") for f in flows]
+            stages += [Stage(flow.source, flow.steps, "shuffle") for flow in flows]
+            flows = [_Flow(number, (Step(number, "reduce", job.reducer),))]
+        outputs[id(job)] = flows
+    stages += [Stage(flow.source, flow.steps, "result") for flow in flows_from(last)]
+    return Program(tuple(jobs), tuple(stages))
+
+
+def inputs_of(job: Job) -> list[tuple[Any, Any]]:
+    """Each format or job that this one reads, with the mapper for it."""
+    given = job.input.inputs if isinstance(job.input, MultipleInputs) else [(job.input, None)]
+    return [(source, job.mapper if mapper is None else mapper) for source, mapper in given]
+
+
+def _in_order(last: Job) -> list[Job]:
+    """Each job once, after those that it reads. Chains can be longer than Python's stack."""
+    ordered: dict[int, Job] = {}
+    stack = [last]
+    while stack:
+        feeding = (source for source, _ in inputs_of(stack[-1]))
+        unseen = [s for s in feeding if not isinstance(s, InputFormat) and id(s) not in ordered]
+        if unseen:
+            stack.append(unseen[0])
+        else:
+            job = stack.pop()
+            ordered[id(job)] = job
+    return list(ordered.values())
+
+
+def _parts_of(job: Job) -> JobParts:
+    return JobParts(
+        name=job.name or _default_name(job),
+        output=job.output,
+        combiner=job.combiner,
+        partitioner=job.partitioner,
+        num_reducers=job.num_reducers,
+        group_prefix=job.group_prefix or 0,
+        files=tuple(map(str, job.files)),
+        max_attempts=job.max_attempts,
+        speculative=job.speculative,
+        max_bad_records=job.max_bad_records,
+    )
+
+
+def _default_name(job: Job) -> str:
+    function = job.reducer if job.mapper is None else job.mapper
+    name: str = getattr(function, "__name__", type(function).__name__)
+    return "job" if function is None or not name.isidentifier() else name
