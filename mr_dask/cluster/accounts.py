@@ -29,7 +29,9 @@ def stage_progress(
             counts = stage.tasks_done, len(stage.tasks), done, stage.size
             line = totals.setdefault((owner_of(program, stage), stage.kind), [0, 0, 0, 0])
             line[:] = map(sum, zip(line, counts, strict=True))
-    return [StageProgress(program.jobs[job].name, kind, *line) for (job, kind), line in totals.items()]
+    return [
+        StageProgress(program.jobs[job].name, kind, *line) for (job, kind), line in totals.items()
+    ]
 
 
 def owner_of(program: Program, stage: StageState) -> int:
@@ -89,7 +91,9 @@ def _as_attempts(
             if outcome.counters and not place:
                 counters.update(_locality(layout, trial))
             keys = () if place else outcome.heaviest_keys
-            own = replace(attempt, kind=step.kind, index=number, counters=counters, heaviest_keys=keys)
+            own = replace(
+                attempt, kind=step.kind, index=number, counters=counters, heaviest_keys=keys
+            )
             yield step.job, place, own
 
 

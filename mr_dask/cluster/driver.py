@@ -147,7 +147,9 @@ class Driver:
             if isinstance(decision, Launch):
                 trial = decision.trial
                 label = self._label(trial.task.stage)
-                dispatches.append(Dispatch(assign(trial), trial.worker.name, label, trial.quarantined))
+                dispatches.append(
+                    Dispatch(assign(trial), trial.worker.name, label, trial.quarantined)
+                )
             elif isinstance(decision, Won):
                 self._allowances.add(decision.trial)
             else:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from mr_dask.cluster.events import Drop, Event, Joined, Order, Report
 from mr_dask.core.settings import Settings
 from mr_dask.tasks.execution import Execution
 from mr_dask.tasks.messages import PROGRAM
+from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.pickling import SharedCode
 from mr_dask.tasks.program import Program
 from mr_dask.tasks.workspace import Workspace, memory_budget
@@ -28,7 +29,7 @@ class _OwnWorkspace(Workspace):
     def download(self, name: str) -> Any:
         return self.published[name]
 
-    def ask(self, worker: str, question: str, arguments: Any, poll: Callable[[], None]) -> Any:
+    def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
         raise ConnectionError("there is no other worker")
 
 
@@ -72,7 +73,8 @@ class SynchronousBackend(Backend):
         if not (self._queue and self._workspace):
             return [*events, Report(_WORKER)]
         assignment = self._queue.popleft().assignment
-        self._execution = execution = Execution(assignment, self._workspace)
+        monitor = self._workspace.monitor(assignment.serial)
+        self._execution = execution = Execution(assignment, self._workspace, monitor)
         outcome = self._workspace.keep(assignment, execution.run())
         self.cause = execution.error or self.cause
         return [*events, Report(_WORKER, outcomes=[outcome])]

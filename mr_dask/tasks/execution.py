@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from mr_dask.core.attempt import Attempt, AttemptCancelled
+from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import TaskContext, using_context
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
@@ -41,19 +41,13 @@ def result_too_large(limit: int) -> UsageError:
 class Execution:
     """`run` never raises for the task's own faults: it keeps the `error`, and describes it."""
 
-    def __init__(self, assignment: Assignment, workspace: Workspace) -> None:
+    def __init__(self, assignment: Assignment, workspace: Workspace, monitor: Monitor) -> None:
         self._assignment = assignment
         self._workspace = workspace
         self._outcome = Outcome(assignment.serial)
         self._closing = ExitStack()
-        self._attempt = Attempt(
-            run_id=workspace.run_id,
-            serial=assignment.serial,
-            settings=workspace.settings,
-            memory_budget=workspace.memory_budget,
-            scratch=str(workspace.folder),
-        )
-        self.monitor = Monitor(self._attempt)
+        self._attempt = monitor.attempt
+        self.monitor = monitor
         self.error: BaseException | None = None
 
     def run(self) -> Outcome:
@@ -63,7 +57,9 @@ class Execution:
             with self._attempt.as_current(), self._closing:
                 try:
                     if assignment.stage is None:
-                        outcome.result = self._workspace.shared(assignment.shared)(assignment.source)
+                        outcome.result = self._workspace.shared(assignment.shared)(
+                            assignment.source
+                        )
                     else:
                         program: Program = self._workspace.shared(PROGRAM)
                         self._run_stage(program, program.stages[assignment.stage])
@@ -138,7 +134,9 @@ class Execution:
         def readers() -> Iterator[Iterable[Any]]:
             for split in self._assignment.source:
                 stand_at(split)
-                batches = input_format._create_batch_reader(split, context) if wants_batches else None
+                batches = (
+                    input_format._create_batch_reader(split, context) if wants_batches else None
+                )
                 if batches is not None:
                     yield batches
                     continue
@@ -168,7 +166,9 @@ class Execution:
     def _write_shuffle(self, pieces: Pieces, program: Program, stage: Stage, budget: int) -> None:
         workspace, outcome, job = self._workspace, self._outcome, program.jobs[stage.job]
         routing = workspace.shared(routing_of(stage.job))
-        router = router_for(job.partitioner, routing.partitions, job.group_prefix, routing.boundaries)
+        router = router_for(
+            job.partitioner, routing.partitions, job.group_prefix, routing.boundaries
+        )
         combiner = StepRunner(job.combiner, self.monitor.contexts[-1], self.monitor, workspace.code)
         with workspace.store.lease_file(self._assignment.bin) as path:
             try:

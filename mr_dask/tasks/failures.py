@@ -15,8 +15,7 @@ from mr_dask.tasks.monitor import Monitor
 _PACKAGE = Path(__file__).parent.parent
 # The kernel's frames have relative names, and in a checkout the formats lie beside the package.
 _OUR_FOLDERS = tuple(
-    f"{folder}{os.sep}"
-    for folder in (_PACKAGE, "mr_dask/kernel", (_PACKAGE / "formats").resolve())
+    f"{folder}{os.sep}" for folder in (_PACKAGE, "mr_dask/kernel", (_PACKAGE / "formats").resolve())
 )
 _EXAMPLES = f"{_PACKAGE / 'examples'}{os.sep}"
 _MAX_SUMMARY = 500

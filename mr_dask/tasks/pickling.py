@@ -7,6 +7,7 @@ which keeps them small, and leaves the user's classes untouched when results com
 
 import functools
 import io
+import marshal
 import pickle
 import reprlib
 import sys
@@ -71,6 +72,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # On its own it would pickle as a name that the worker's __main__ lacks.
         if type(obj) is _CACHED_FUNCTION and not _is_importable(obj):
             return _cache_again, (obj.__wrapped__, obj.cache_parameters())
+        # cloudpickle would leave out the file's name, which a traceback needs.
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
         return super().reducer_override(obj)
 
 

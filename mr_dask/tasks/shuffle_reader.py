@@ -113,8 +113,7 @@ class ShuffleReader:
         return runs
 
     def _ask(self, worker: str, question: str, arguments: tuple[object, ...]) -> Any:
-        self._monitor.beat()
-        return self._workspace.ask(worker, question, arguments, self._monitor.beat)
+        return self._workspace.ask(worker, question, arguments, self._monitor)
 
     def _batches(self, runs: list[_Run]) -> list[list[_Run]]:
         """Consecutive runs, as many as fit, since only merging those keeps values in order."""

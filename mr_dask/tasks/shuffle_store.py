@@ -45,6 +45,10 @@ class ShuffleStore:
         self._bins: defaultdict[str, _Bin] = defaultdict(_Bin)
         self._lock = threading.Lock()
 
+    @property
+    def holds_output(self) -> bool:
+        return bool(self._bins)
+
     @contextmanager
     def lease_file(self, bin_name: str) -> Iterator[Path]:
         with self._lock:

@@ -116,7 +116,9 @@ class ShuffleWriter:
             with closing(self._combine.pipe(groups.pairs())) as pairs:
                 calls = Calls(pairs, None, "combiner", pulse)
                 for spill in self._spills([calls], Router(1)):
-                    self._write_run(partition, (block for _, block in spill.blocks(self._block_size)))
+                    self._write_run(
+                        partition, (block for _, block in spill.blocks(self._block_size))
+                    )
         else:
             calls = Calls(groups, self._combine, "combiner", pulse)
             self._write_run(partition, combined_blocks(groups, calls, self._block_size))

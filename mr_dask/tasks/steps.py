@@ -121,7 +121,9 @@ class StepRunner:
             with closing(function.pipe(groups.pairs())) as pairs:
                 yield (calls := Calls(pairs, None, "reducer", self.monitor.pulse))
         else:
-            yield (calls := self._calls(groups if function else groups.pairs(), function, "reducer"))
+            yield (
+                calls := self._calls(groups if function else groups.pairs(), function, "reducer")
+            )
         self._count(
             REDUCE_INPUT_GROUPS=groups.count,
             REDUCE_INPUT_RECORDS=groups.records,

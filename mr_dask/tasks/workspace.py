@@ -2,15 +2,16 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import RunCache
 from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import MIB
-from mr_dask.tasks.messages import Assignment, Outcome, files_of
-from mr_dask.tasks.pickling import SharedCode
+from mr_dask.tasks.messages import PROGRAM, Assignment, Outcome, files_of
+from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.pickling import SharedCode, unpack
 from mr_dask.tasks.shuffle_store import ShuffleStore
 from mr_dask.tasks.side_files import write_side_files
 
@@ -44,14 +45,29 @@ class Workspace(ABC):
         """What the driver has published under this name."""
 
     @abstractmethod
-    def ask(self, worker: str, question: str, arguments: Any, poll: Callable[[], None]) -> Any:
-        """Call a method of another worker's ShuffleStore, and `poll` while waiting.
-
-        Raises OSError if there is no answer.
-        """
+    def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
+        """Call a method of another worker's ShuffleStore. Raises OSError without an answer."""
 
     def shares_host_with(self, worker: str) -> bool:
         return False
+
+    def load_program(self, packed: bytes) -> None:
+        def load() -> Any:
+            program, self.code = unpack(packed)
+            return program
+
+        self._cache.get(PROGRAM, load)
+
+    def monitor(self, serial: int) -> Monitor:
+        """The instruments for a new attempt."""
+        attempt = Attempt(
+            run_id=self.run_id,
+            serial=serial,
+            settings=self.settings,
+            memory_budget=self.memory_budget,
+            scratch=str(self.folder),
+        )
+        return Monitor(attempt)
 
     def shared(self, name: str) -> Any:
         return self._cache.get(name, lambda: self.download(name))

@@ -1,0 +1,187 @@
+"""Runs attempts on a Dask cluster."""
+
+import itertools
+import logging
+import math
+import pickle
+import queue
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Client
+from distributed.comm import get_address_host
+
+from mr_dask.cluster.backend import Backend, Check, Dispatch
+from mr_dask.cluster.board import EVERYONE, Appeared
+from mr_dask.cluster.connect import connect, current_scheduler, dashboard_link
+from mr_dask.cluster.entry_points import WELCOME
+from mr_dask.cluster.events import Abandon, Cancel, Event, Joined, Left, Order, Report
+from mr_dask.cluster.hosts import HostNames
+from mr_dask.cluster.link import JoinAnswer, Link
+from mr_dask.cluster.local import local_cluster
+from mr_dask.cluster.submitter import Submitter
+from mr_dask.cluster.welcome import make_welcome
+from mr_dask.cluster.worker_run import ReportLetter
+from mr_dask.core.errors import ClusterError
+from mr_dask.core.settings import Settings
+from mr_dask.tasks.program import Program
+
+# Work begins without a worker that takes longer than this to answer. It can still join later.
+_ADMISSION_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class DaskBackend(Backend):
+    """A cluster of our own starts only when it is needed, so that bad input is refused at once."""
+
+    def __init__(
+        self, run_id: str, settings: Settings, scheduler: Any, only: Sequence[str] | None
+    ) -> None:
+        self._run_id, self._settings, self._only = run_id, settings, only
+        self._scheduler = current_scheduler() if scheduler is None else scheduler
+        self._closing = ExitStack()
+        self._link: Link | None = None
+        self._unpublished: dict[str, bytes] = {}
+        self._check_numbers = itertools.count()
+        self._checks = ""
+        self._hosts = HostNames()
+        self._first_workers: set[str] = set()
+        self._unanswered: set[str] = set()
+        self._admitted: set[str] = set()
+        self._silent: set[str] = set()
+        self._events: list[Event] = []
+        # What to add to each worker's clock to get ours. The quickest letter gives the best guess.
+        self._clock_offsets: defaultdict[str, float] = defaultdict(lambda: math.inf)
+
+    @cached_property
+    def _client(self) -> Client:
+        start = time.monotonic()
+        cluster = local_cluster() if self._scheduler is None else connect(self._scheduler)
+        client: Client = self._closing.enter_context(cluster)
+        self.startup_seconds, self.dashboard_link = time.monotonic() - start, dashboard_link(client)
+        return client
+
+    def load(self, program: Program) -> None:
+        self._unpublished[WELCOME], self.code = make_welcome(program, self._settings)
+
+    def parallelism(self) -> int:
+        if self._scheduler is None:
+            return CPU_COUNT
+        return max(1, sum(self._client.nthreads(self._only).values()))
+
+    def admit_workers(self, checks: Sequence[Check], poll: Check) -> None:
+        self._poll = poll
+        if self._link is None:
+            self._submitter = Submitter(self._client, self._run_id, self.code)
+            self._link = Link(self._client, self._run_id, self._settings.lease)
+        self._checks = f"checks-{next(self._check_numbers)}"
+        self._unpublished[self._checks] = self.code.dumps(checks)
+        for worker in self._flush(self._link):
+            self._invite(self._link, worker)
+        self._first_workers = set(self._unanswered)
+        deadline = time.monotonic() + _ADMISSION_SECONDS
+        while self._unanswered and time.monotonic() < deadline:
+            poll()
+            self._read_inbox(self._link, timeout=0.1)
+
+    def publish(self, name: str, value: Any) -> None:
+        self._unpublished[name] = self.code.dumps(value)
+
+    def send(self, dispatches: Sequence[Dispatch], orders: Sequence[Order], unplaced: int) -> None:
+        assert self._link
+        self._link.check_client()
+        self._flush(self._link)
+        self._submitter.submit(dispatches)
+        for order in orders:
+            if isinstance(order, Cancel) and not order.if_waiting:
+                self._submitter.withdraw(order.serial)
+            elif isinstance(order, Abandon):
+                self._silent.add(order.worker)
+        if orders:
+            readers = (order.worker if isinstance(order, Cancel) else EVERYONE for order in orders)
+            self._link.post(list(zip(readers, map(pickle.dumps, orders), strict=True)))
+        self._events += self._submitter.review(unplaced, bool(self._admitted or self._unanswered))
+
+    def receive(self, timeout: float) -> list[Event]:
+        assert self._link
+        self._read_inbox(self._link, 0 if self._events else timeout)
+        events, self._events = self._events, []
+        return events
+
+    def stop_tasks(self) -> None:
+        if self._link:
+            self._link.close(sorted(self._silent))
+            self._submitter.close()
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _flush(self, link: Link) -> Sequence[str]:
+        """Returns the cluster's workers, if there was anything to publish."""
+        workers = ()
+        while self._unpublished:
+            name, value = self._unpublished.popitem()
+            workers = link.call("put", self._poll, name=name, value=value) or ()
+        return workers
+
+    def _invite(self, link: Link, worker: str) -> None:
+        if worker not in self._unanswered and (self._only is None or worker in self._only):
+            self._unanswered.add(worker)
+            link.invite(worker, self._checks)
+
+    def _read_inbox(self, link: Link, timeout: float) -> None:
+        with suppress(queue.Empty):
+            while True:
+                item, timeout = link.inbox.get(timeout=timeout), 0
+                message = pickle.loads(item) if isinstance(item, bytes) else item
+                if isinstance(message, ReportLetter):
+                    self._events.append(self._open(message))
+                elif isinstance(message, JoinAnswer):
+                    self._consider(message.worker, message.answer)
+                elif isinstance(message, Appeared):
+                    self._invite(link, message.worker)
+                elif isinstance(message, Left):
+                    self._forget(message)
+                else:
+                    raise message
+
+    def _open(self, letter: ReportLetter) -> Report:
+        worker = letter.worker
+        offset = min(self._clock_offsets[worker], time.monotonic() - letter.clock)
+        self._clock_offsets[worker] = offset
+        self._silent.discard(worker)
+        outcomes = [self.code.loads(pickled) for pickled in letter.outcomes]
+        for outcome in outcomes:
+            self._submitter.ended(outcome.serial)
+            if outcome.end:
+                outcome.start, outcome.end = outcome.start + offset, outcome.end + offset
+        for serial in letter.returned:
+            self._submitter.withdraw(serial)
+        return Report(worker, letter.vitals, outcomes, letter.returned)
+
+    def _consider(self, worker: str, answer: tuple[int, str] | str | None) -> None:
+        if worker not in self._unanswered:
+            return
+        self._unanswered.remove(worker)
+        if isinstance(answer, str):
+            message = f"The worker {worker} cannot run this job. {answer}"
+            if worker in self._first_workers or not self._admitted:
+                raise ClusterError(message)
+            logger.warning("%s\nThe job goes on without it.", message)
+        elif answer and worker not in self._admitted:
+            self._admitted.add(worker)
+            threads, host_name = answer
+            hosts = self._hosts.resolve(get_address_host(worker)), host_name
+            self._events.append(Joined(worker, threads, hosts))
+
+    def _forget(self, left: Left) -> None:
+        for workers in (self._admitted, self._unanswered, self._first_workers):
+            workers.discard(left.worker)
+        self._clock_offsets.pop(left.worker, None)
+        self._events.append(left)

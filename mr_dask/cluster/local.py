@@ -1,0 +1,80 @@
+"""The LocalCluster that a job gets when it is given none."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from multiprocessing import resource_tracker
+
+import dask.config
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+
+from mr_dask.protocol.splitting import parse_count
+
+
+@contextmanager
+def local_cluster(workers: int | None = None, memory_limit: str | int = "auto") -> Iterator[Client]:
+    """One process of one thread for each core, all on the loopback address."""
+    count = CPU_COUNT if workers is None else parse_count(workers, "workers")
+    with ExitStack() as stack:
+        stack.enter_context(_main_not_imported_again())
+        stack.enter_context(_environment_kept())
+        with _ctrl_c_blocked():
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=1,
+                memory_limit=memory_limit,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": find_spec("bokeh") is not None},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+@contextmanager
+def _main_not_imported_again() -> Iterator[None]:
+    """The job travels by value, so a script needs no `if __name__ == "__main__"` guard.
+
+    multiprocessing does not run a main module again in its children if it goes by this name.
+    """
+    main = sys.modules["__main__"]
+    spec, ours = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    main.__spec__ = ours
+    try:
+        yield
+    finally:
+        if main.__spec__ is ours:
+            main.__spec__ = spec
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Nannies set the variables that are meant for their workers in this process too."""
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Workers inherit this. Ctrl-C reaches the whole process group, and is the driver's to handle."""
+    resource_tracker.ensure_running()  # Starting it later would unblock the signal.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
