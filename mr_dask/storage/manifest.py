@@ -4,6 +4,7 @@ import json
 import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import index
 from typing import Any
 
 from mr_dask.core.errors import InputError
@@ -38,8 +39,14 @@ def write_document(file: Location, fields: Mapping[str, Any]) -> None:
 def read_document(file: Location) -> dict[str, Any] | None:
     """What `write_document` stored; None if the file is missing or is something else."""
     try:
-        document = json.loads(file.fs.cat_file(file.path))
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+        stored = file.fs.cat_file(file.path)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+    try:
+        document = json.loads(stored)
+    except ValueError:
+        if f'"format": "{_FORMAT}"'.encode() in stored:
+            raise _damaged(file) from None
         return None
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         return None
@@ -66,11 +73,11 @@ def listed_sizes(file: Location) -> dict[str, int] | None:
     """The `files` of a manifest or journal. None of their paths leads out of the folder."""
     if (document := read_document(file)) is None:
         return None
-    with suppress(KeyError, TypeError, AttributeError, ValueError):
-        sizes = {entry["path"]: int(entry["size"]) for entry in document["files"]}
+    with suppress(KeyError, TypeError, AttributeError):
+        sizes = {entry["path"]: index(entry["size"]) for entry in document["files"]}
         if not any(path.startswith("/") or ".." in path.split("/") for path in sizes):
             return sizes
-    raise InputError(f"{file.url} is damaged.\nRestore it, or delete it to read what is there.")
+    raise _damaged(file)
 
 
 def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
@@ -106,6 +113,10 @@ def _check_no_subfolder_mid_commit(folder: Location, present: set[str]) -> None:
             output = name[1:].removesuffix(_WORK_BESIDE_SUFFIX)
             if output not in present:
                 check_not_mid_commit(folder / output)
+
+
+def _damaged(file: Location) -> InputError:
+    return InputError(f"{file.url} is damaged.\nRestore it, or delete it to read what is there.")
 
 
 def _incomplete_commit(folder: Location) -> InputError:

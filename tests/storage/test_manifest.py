@@ -78,3 +78,11 @@ def test_a_manifest_that_cannot_be_followed_is_an_error(place, changes, message)
     place.put("out/_SUCCESS", json.dumps(manifest).encode())
     with pytest.raises(InputError, match=message):
         place.lines()
+
+
+@on("local")
+def test_our_manifest_cut_short_is_not_taken_for_another_tools(place):
+    write_parts(place.output(), *PARTS)
+    place.put("out/_SUCCESS", place.get("out/_SUCCESS")[:-20])
+    with pytest.raises(InputError, match="damaged"):
+        place.lines()
