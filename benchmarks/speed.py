@@ -19,6 +19,7 @@ from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import CombineFileInputFormat, CsvInputFormat
 
 COPIES = 8
+MAX_SPLIT = "mapreduce.input.fileinputformat.split.maxsize"
 
 BARE_CLUSTER = """
 from distributed import Client, LocalCluster
@@ -147,6 +148,7 @@ def streaming(bench: Bench) -> None:
 
     def ours(source: Path, output: Path) -> list[object]:
         options = ["-input", source, "-output", output, "-mapper", mapper, "-reducer", reducer]
+        options += ["-numReduceTasks", bench.workers, "-D", f"{MAX_SPLIT}={bench.mebibytes(32)}"]
         return [sys.executable, "-m", "mr_dask", "streaming", *options, "--workers", bench.workers]
 
     def shell(source: Path, output: Path) -> list[object]:

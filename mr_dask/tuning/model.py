@@ -92,7 +92,7 @@ def fit(points: Sequence[Point], launch: float) -> Costs:
 
 
 def _later_tasks(point: Point) -> int:
-    return sum(task.kind in ("map", "reduce") for task in point.tasks) - point.splits
+    return len([task for task in point.tasks if task.kind in ("map", "reduce")]) - point.splits
 
 
 def _sharing(slots: int, tasks: int) -> float:

@@ -88,6 +88,6 @@ def spelled(value: Any) -> str:
             return f"{{{','.join(sorted(map(spelled, value)))}}}"
     if hasattr(value, "tolist"):  # An array's repr leaves out its middle.
         return spelled(value.tolist())
-    if type(value).__repr__ is object.__repr__:  # That one shows an address.
+    if repr(value) == object.__repr__(value):  # That one shows an address.
         return type(value).__name__ + spelled(value.__getstate__())
     return repr(value)

@@ -8,12 +8,15 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from mr_dask.cluster.layout import default_num_reducers
 from mr_dask.core.errors import UsageError
 from mr_dask.core.settings import load_settings
 from mr_dask.core.sizes import Size, parse_size
 from mr_dask.formats.iterable import IterableInputFormat
+from mr_dask.formats.multiple import MultipleInputs
 from mr_dask.job import Job
 from mr_dask.result import JobResult
 from mr_dask.storage.location import PathLike
@@ -71,8 +74,8 @@ def sweep(
         launch = _seconds_per_launch(client, widest(points)[0].crew)
     predictions, checks = [], []
     if usable := model.fittable(points):
-        limit = load_settings().max_splits
-        predictions = list(model.predict(usable, launch, job._reducers_for, limit))
+        limit, reducers = load_settings().max_splits, partial(_reducers, job, usable[0])
+        predictions = list(model.predict(usable, launch, reducers, limit))
         checks = list(model.check(usable, launch))
     warnings = list(find_warnings(points, fingerprints))
     name = points[0].typical.name
@@ -95,40 +98,40 @@ def _count(given: Any, name: str = "A worker count") -> int:
     return given
 
 
-def _with_block_size(job: Job, size: int) -> Job:
-    source = job.input
-    resized = (
-        _with_block_size(source, size) if isinstance(source, Job) else source._with_block_size(size)
-    )
-    if resized is None:
+def _with_block_size(source: Any, size: int) -> Any:
+    """A job, or the input of one, with every file in it cut at this size."""
+    if isinstance(source, Job):
+        return replace(source, input=_with_block_size(source.input, size))
+    if isinstance(source, MultipleInputs):
+        return MultipleInputs(
+            (_with_block_size(one, size), mapper) for one, mapper in source.inputs
+        )
+    try:
+        return source._with(block_size=size, min_split_size=1, max_split_size=None)
+    except UsageError:
         raise UsageError(
             f"{type(source).__name__} has no block size to vary.\n"
             "Sweep a job that reads files through a FileInputFormat."
-        )
-    return replace(job, input=resized)
+        ) from None
 
 
 def _cluster(scheduler: Any, counts: Sequence[int] | None) -> AbstractContextManager[Client]:
     from dask.system import CPU_COUNT
-    from distributed import default_client
 
-    from mr_dask.cluster.connect import connect
+    from mr_dask.cluster.connect import connect, current_scheduler
     from mr_dask.cluster.local import local_cluster
 
     if scheduler == "synchronous":
         raise UsageError("A sweep needs workers.\nLeave out the scheduler, or name a real one.")
-    if scheduler is None:
-        try:
-            scheduler = default_client()
-        except ValueError:
-            most = counts[-1] if counts else None
-            if most and most > (limit := _MOST_LOCAL_WORKERS_PER_CORE * CPU_COUNT):
-                raise UsageError(
-                    f"{most:,} workers are too many for {counted(CPU_COUNT, 'core')}.\n"
-                    f"Ask for at most {limit}, or name a scheduler. Larger clusters are predicted."
-                ) from None
-            return local_cluster(most)
-    return connect(scheduler)
+    if scheduler is not None or (scheduler := current_scheduler()) is not None:
+        return connect(scheduler)
+    most = counts[-1] if counts else CPU_COUNT
+    if most > (limit := _MOST_LOCAL_WORKERS_PER_CORE * CPU_COUNT):
+        raise UsageError(
+            f"{most:,} workers are too many for {counted(CPU_COUNT, 'core')}.\n"
+            f"Ask for at most {limit}, or name a scheduler. Larger clusters are predicted."
+        )
+    return local_cluster(most)
 
 
 def _crews(client: Client, counts: Sequence[int] | None) -> dict[int, Crew]:
@@ -183,7 +186,18 @@ def _measure(
 
 
 def _run(client: Client, job: Job, crew: Crew) -> JobResult:
-    return job._submit(client, workers=crew.addresses).wait_for_completion()
+    running = job._submit(client, workers=crew.addresses)
+    try:
+        return running.wait_for_completion()
+    except KeyboardInterrupt:
+        running._stop()
+        raise
+
+
+def _reducers(job: Job, measured: Point, input_bytes: int) -> int:
+    """How many the job would have on an input of this size."""
+    shuffles = any(task.kind == "reduce" for task in measured.tasks)
+    return (job.num_reducers or default_num_reducers(input_bytes)) if shuffles else 0
 
 
 def _seconds_per_launch(client: Client, crew: Crew) -> float:
