@@ -104,12 +104,8 @@ class NLineInputFormat(TextInputFormat):
         with FileSplit(largest, 0, min(_SAMPLE_SIZE, largest.length)).open() as stream:
             sample = stream.read(_SAMPLE_SIZE)
         lines = len(sample.split(self._delimiter) if self._delimiter else sample.splitlines())
-        lengths = [
-            compressed.guess_plain_length(layout.file)
-            if layout.file.compression
-            else layout.file.length
-            for layout in layouts
-        ]
+        compressed.guess_plain_lengths([layout for layout in layouts if layout.file.compression])
+        lengths = [layout.plain_length for layout in layouts]
         bytes_per_split = max(len(sample), 1) * self.lines_per_split
         counts = [math.ceil(length * lines / bytes_per_split) for length in lengths]
         check_split_count(sum(counts), _REMEDY, "about ")

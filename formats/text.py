@@ -73,16 +73,20 @@ class TextInputFormat(FileInputFormat[Any, Any]):
     def create_record_reader(self, split: FileSplit, context: TaskContext) -> Iterable[Any]:
         return ChainedReader(self._runs(split, context))
 
-    def _runs(self, split: FileSplit, context: TaskContext) -> Generator[Iterable[Any], None, None]:
+    def _runs(
+        self, split: FileSplit, context: TaskContext, batches: bool = False
+    ) -> Generator[Iterable[Any], None, None]:
         if self._transcodes:
             return self._transcoded(split, context)
-        return self._blocks(split, context)
+        return self._blocks(split, context, batches)
 
-    def _blocks(self, split: FileSplit, context: TaskContext) -> Generator[Block, None, None]:
+    def _blocks(
+        self, split: FileSplit, context: TaskContext, batches: bool
+    ) -> Generator[Block, None, None]:
         def refuse(error: UnicodeDecodeError, offset: int) -> None:
             context.bad_record(undecodable(split.path, error, offset, str(self.encoding)))
 
-        for block in line_blocks(split, context, self._delimiter):
+        for block in line_blocks(split, context, self._delimiter, batches):
             if self.encoding:
                 block.decode_as(self.encoding, self.errors, refuse)
             if self._separator:
@@ -131,7 +135,7 @@ class TextInputFormat(FileInputFormat[Any, Any]):
 
         text = pyarrow.string() if self.encoding else pyarrow.binary()
         types = [text if self._separator else pyarrow.int64(), text]
-        for run in self._runs(split, context):
+        for run in self._runs(split, context, batches=True):
             columns = self._undecoded_columns(run, types) if isinstance(run, Block) else None
             if columns is None and (pairs := list(run)):
                 columns = list(map(pyarrow.array, zip(*pairs, strict=True), types))

@@ -18,4 +18,7 @@ class FastaInputFormat(FileInputFormat[str, str]):
                     context.bad_record("there is text before the first `>`.\nIs this FASTA?")
                 continue
             header, _, letters = (entry if offset else entry[1:]).decode().partition("\n")
-            yield header.strip(), "".join(letters.split())
+            if "\r" in header.strip():
+                context.bad_record("lines end with a lone CR.\nSave the file with LF or CRLF.")
+            else:
+                yield header.strip(), "".join(letters.split())

@@ -19,6 +19,7 @@ _STRAGGLER = 1.5
 _STORED_SAMPLE = MIB
 _PLAIN_SAMPLE = 4 * MIB
 _SAMPLE_STEP = 4 * KIB
+_FILES_SAMPLED = 8
 
 
 def size_up(layouts: Sequence[FileLayout], cores: int) -> None:
@@ -30,7 +31,20 @@ def size_up(layouts: Sequence[FileLayout], cores: int) -> None:
         elif index := cached_index(layout.file):
             _use(layout, index)
         else:
-            layout.plain_length, layout.estimated = guess_plain_length(layout.file), True
+            layout.estimated = True
+    guess_plain_lengths([layout for layout in layouts if layout.estimated])
+
+
+def guess_plain_lengths(layouts: Sequence[FileLayout]) -> None:
+    """Of compressed files. The largest few are sampled, and the rest taken to be like them."""
+    by_size = sorted(layouts, key=lambda layout: -layout.file.length)
+    sampled, rest = by_size[:_FILES_SAMPLED], by_size[_FILES_SAMPLED:]
+    for layout in sampled:
+        layout.plain_length = _guess_plain_length(layout.file)
+    plain = sum(layout.plain_length for layout in sampled)
+    stored = sum(layout.file.length for layout in sampled) or 1
+    for layout in rest:
+        layout.plain_length = layout.file.length * plain // stored
 
 
 def index_files(layouts: Sequence[FileLayout], context: PlanContext) -> None:
@@ -51,7 +65,7 @@ def build_indexes(layouts: Sequence[FileLayout], context: PlanContext) -> None:
             _use(layout, index)
 
 
-def guess_plain_length(file: FileStatus) -> int:
+def _guess_plain_length(file: FileStatus) -> int:
     """From how much the file's first bytes expand."""
     with open_stored(file, 0, _STORED_SAMPLE) as stored:
         source = Source(_Trickle(stored.read(_STORED_SAMPLE)), _PLAIN_SAMPLE)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, BinaryIO
+from io import BufferedReader
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
@@ -16,17 +17,23 @@ if TYPE_CHECKING:
     from mr_dask.protocol.file_split import FileSplit
 
 _LOOK_BACK = 4 * KIB
+# A block this small is still in the processor's cache when its last record is made.
+_CACHED_BLOCK = 256 * KIB
 
 
 def line_blocks(
-    split: FileSplit, context: TaskContext, delimiter: bytes | None = None
+    split: FileSplit, context: TaskContext, delimiter: bytes | None = None, batches: bool = False
 ) -> Generator[Block, None, None]:
     """The split's records. Without a delimiter, they end at LF, CR or CRLF."""
     with split.open() as stream:
         first, last = split._record_starts(len(delimiter or b"\n"))
         if delimiter and first > split.start:
             stream.seek(_start_of_overlaps(stream, split.start, delimiter))
-        read = stream.read1  # type: ignore[attr-defined]
+        largest = sys.maxsize if batches else _CACHED_BLOCK
+
+        def read(size: int) -> bytes:
+            return cast(BufferedReader, stream).read1(min(size, largest))
+
         yield from scan_blocks(read, context, delimiter, stream.tell(), first, last)
 
 

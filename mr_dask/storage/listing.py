@@ -14,8 +14,6 @@ from mr_dask.storage.location import Location, describe_failure, redact
 from mr_dask.storage.manifest import check_not_mid_commit, committed_names
 from mr_dask.storage.status import FileStatus, info_of, status_from
 
-__all__ = ["FileStatus", "list_files"]
-
 logger = logging.getLogger(__name__)
 
 _HIDDEN = ("_", ".")
@@ -83,6 +81,11 @@ class _Search:
     problems: dict[str, str]
 
     def files(self) -> list[_Entry]:
+        if "?" in self.given.url and "?" not in self.given.path:
+            raise InputError(
+                f"{self.given.url}: this filesystem takes ? for the start of a query.\n"
+                "Use * or [...] in the pattern."
+            )
         if literal := self._look_up(self.given.path):
             return list(self._files_in(literal, self.recursive))
         patterns = list(islice(globs.expand_braces(self.given.path), _MAX_ALTERNATIVES + 1))

@@ -5,13 +5,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from mr_dask.core.attempt import Attempt, current_attempt
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage import http
-from mr_dask.storage.location import describe_failure
+from mr_dask.storage.location import Location, describe_failure
 from mr_dask.storage.piece_stream import open_pieces
 from mr_dask.storage.status import FileStatus, check_unchanged, info_of, input_changed
 
@@ -151,7 +151,8 @@ class _RemoteFile(_StoredFile):
         self._piece_start = start
         self._pieces_read += 1
         following = start + len(self._piece)
-        if (in_order or wanted > _OVERHANG) and following < self._end:
+        begins_a_scan = self._pieces_read == 1 and wanted > _OVERHANG
+        if (in_order or begins_a_scan) and following < self._end:
             size = min(2 * len(self._piece), _LARGEST_REQUEST)
             self._next = self._pool.submit(
                 self._fetch, following, self._request_size(following, size)
@@ -170,10 +171,7 @@ class _RemoteFile(_StoredFile):
 
         def request() -> bytes:
             try:
-                if http.serves(location):
-                    data = http.read_range(location, start, start + size)
-                else:
-                    data = location.fs.cat_file(location.path, start=start, end=start + size)
+                data = _read_range(location, start, start + size)
                 # A DataNode's error page can arrive as if it were data.
                 if len(data) != size:
                     raise OSError(f"asked for {size:,} bytes at {start:,}, and got {len(data):,}")
@@ -186,6 +184,14 @@ class _RemoteFile(_StoredFile):
 
     def _check(self) -> None:
         _check_remote(self._file, self._attempt)
+
+
+def _read_range(location: Location, start: int, end: int) -> bytes:
+    if http.serves(location):
+        return http.read_range(location, start, end)
+    # fsspec's WebHDFS reads a block beyond each range, whatever its cache_type.
+    options = {"block_size": 1} if "webhdfs" in location.protocols else {}
+    return cast(bytes, location.fs.cat_file(location.path, start=start, end=end, **options))
 
 
 def _download(file: FileStatus, attempt: Attempt) -> Iterator[bytes]:

@@ -36,6 +36,9 @@ def test_fasta_splits_exactly_however_it_was_saved(tmp_path, data):
     check_input_format(fasta)
 
 
-def test_text_that_is_not_fasta_is_refused(tmp_path):
-    with pytest.raises(InputError, match="byte 0: there is text before"):
-        read_all(FastaInputFormat(written(tmp_path / "in", b"hello\n")))
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b"hello\n", "text before"), (FASTA.replace(b"\n", b"\r"), "lone CR")]
+)
+def test_what_cannot_be_read_as_fasta_is_refused(tmp_path, data, cause):
+    with pytest.raises(InputError, match=f"byte 0: .*{cause}"):
+        read_all(FastaInputFormat(written(tmp_path / "in", data)))

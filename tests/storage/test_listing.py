@@ -134,6 +134,11 @@ def test_an_empty_file_and_an_empty_folder_have_no_records(tmp_path):
     assert read_all(TextInputFormat(["folder", written(tmp_path / "file", b"")])) == []
 
 
+def test_a_question_mark_that_the_filesystem_would_drop_is_refused():
+    with pytest.raises(InputError, match="start of a query"):
+        listed("webhdfs://127.0.0.1:1/logs/a?.txt")
+
+
 @pytest.mark.parametrize("paths", [[], "", None, [3], b"bytes"])
 def test_something_that_is_no_path_is_refused(paths):
     with pytest.raises(UsageError, match="input path cannot be"):

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import fsspec
 import pytest
@@ -36,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(206)
             self.send_header("Content-Range", f"bytes {start}-{last}/{len(body)}")
             body = b"DataNode error" if fault == "noise" else body[start : last + 1]
-            if start > MIB // 2:
+            if start > 0:
                 web.asked_ahead.set()
         else:
             self.send_response(200)
@@ -144,7 +145,7 @@ def test_a_cancelled_attempt_stops_at_its_next_read(tmp_path):
         attempt.cancelled = True
         with pytest.raises(AttemptCancelled):
             list(records)
-    assert attempt.bytes_done == MIB
+    assert 0 < attempt.bytes_done <= MIB
 
 
 @pytest.mark.parametrize("obeys_range", [True, False])
@@ -210,6 +211,17 @@ def test_hdfs_gives_its_own_block_size_and_hosts(hdfs):
     assert [split.start for split in plan.splits] == list(range(0, len(DATA), hdfs.block_size))
     assert all(len(split.hosts) == 1 and split.hosts[0] in hdfs.hosts for split in plan.splits)
     assert plan.remote_bytes == 0
+
+
+def test_hdfs_sends_little_more_than_the_split(hdfs):
+    with fsspec.open(url := f"{hdfs.new_folder()}/in", "wb") as file:
+        file.write(DATA)
+    text, sent = TextInputFormat(url), []
+    split = plan_of(text).splits[0]
+    hooks = {"response": [lambda response, **_: sent.append(len(response.content))]}
+    with mock.patch.object(split.file.location.fs.session, "hooks", hooks):
+        read_split(text, split)
+    assert split.length < sum(sent) < split.length + 32 * KIB
 
 
 def test_small_files_on_hdfs_are_combined_by_host(hdfs):
