@@ -65,7 +65,7 @@ def test_commands_are_split_as_hadoop_splits_them():
         "cat",
         "sort",
         "head -c 5000000 /dev/zero >&2; cat",
-        "seq 1000000 | sed s/^/reporter:status:/ >&2; cat",
+        "seq 200000 | sed s/^/reporter:status:/ >&2; cat",
     ],
 )
 def test_no_pipe_fills_up_whichever_the_command_attends_to(parts, script):

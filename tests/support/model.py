@@ -78,10 +78,10 @@ def assert_same(found, expected):
     assert [*map(repr, found)] == [*map(repr, expected)]
 
 
-def run_spilling(job):
+def run_spilling(job, scheduler="synchronous"):
     """Run with so little memory that every job of the chain spills, and merges in passes."""
     with dask.config.set({"mr-dask.task-memory": "2KiB"}):
-        result = job.run("synchronous")
+        result = job.run(scheduler)
     for stage in result.stages:
         assert stage.counters["SPILLS"] > sum(task.kind == "map" for task in stage.tasks)
         assert stage.counters["MERGE_PASSES"] > 0
