@@ -1,17 +1,81 @@
 """Hadoop's MapReduce model for Python, on Dask and fsspec."""
 
-
+from mr_dask.core.context import TaskContext, task_context
+from mr_dask.core.errors import (
+    ClusterError,
+    InputError,
+    JobCancelledError,
+    JobFailedError,
+    MapReduceError,
+    OutputError,
+    UsageError,
+)
+from mr_dask.core.functions import Mapper, Reducer, batch_mapper
+from mr_dask.core.keys import Descending
+from mr_dask.core.version import VERSION
+from mr_dask.job import Job
 from mr_dask.kernel.folds import Max, Min, Sum
+from mr_dask.protocol.file_input import FileInputFormat
+from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.file_split import FileSplit
+from mr_dask.protocol.input import (
+    CursorRecordReader,
+    InputFormat,
+    InputSplit,
+    PlanContext,
+    RecordReader,
+)
+from mr_dask.protocol.output import OutputFormat, RecordWriter
+from mr_dask.protocol.partitioners import HadoopPartitioner, HashPartitioner, TotalOrderPartitioner
+from mr_dask.protocol.plan import SplitPlan
+from mr_dask.protocol.splitting import compute_split_size
+from mr_dask.result import JobResult
+from mr_dask.running import RunningJob
+from mr_dask.storage.block_locations import BlockLocation, register_block_locations
+from mr_dask.storage.status import FileStatus
+from mr_dask.tuning.result import SweepResult
+from mr_dask.tuning.sweep import sweep
 
+__version__ = VERSION
 
-def __getattr__(name):
-    import importlib
-    import pathlib
-    import re
-
-    root = pathlib.Path(__file__).parent
-    for source in sorted(root.glob("*.py")) + sorted(root.glob("[cpstk]*/*.py"), reverse=True):
-        if re.search(rf"^(class|def) {name}\b", source.read_text(), re.M):
-            module = ".".join(source.relative_to(root).with_suffix("").parts)
-            return getattr(importlib.import_module(f"mr_dask.{module}"), name)
-    raise AttributeError(name)
+__all__ = [
+    "BlockLocation",
+    "ClusterError",
+    "CursorRecordReader",
+    "Descending",
+    "FileInputFormat",
+    "FileOutputFormat",
+    "FileSplit",
+    "FileStatus",
+    "HadoopPartitioner",
+    "HashPartitioner",
+    "InputError",
+    "InputFormat",
+    "InputSplit",
+    "Job",
+    "JobCancelledError",
+    "JobFailedError",
+    "JobResult",
+    "MapReduceError",
+    "Mapper",
+    "Max",
+    "Min",
+    "OutputError",
+    "OutputFormat",
+    "PlanContext",
+    "RecordReader",
+    "RecordWriter",
+    "Reducer",
+    "RunningJob",
+    "SplitPlan",
+    "Sum",
+    "SweepResult",
+    "TaskContext",
+    "TotalOrderPartitioner",
+    "UsageError",
+    "batch_mapper",
+    "compute_split_size",
+    "register_block_locations",
+    "sweep",
+    "task_context",
+]

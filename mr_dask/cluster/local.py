@@ -71,7 +71,7 @@ def _environment_kept() -> Iterator[None]:
 
 @contextmanager
 def _ctrl_c_blocked() -> Iterator[None]:
-    """Workers inherit this. Ctrl-C reaches the whole process group, and is the driver's to handle."""
+    """Ctrl-C reaches the whole process group, but is the driver's to handle. Workers inherit."""
     resource_tracker.ensure_running()  # Starting it later would unblock the signal.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:

@@ -48,8 +48,9 @@ def find_local_modules(dependencies: Iterable[Any]) -> Bundle:
             wanted.append(dependency.__name__)
         else:
             file = dependency.co_filename
-            module = sys.modules["__main__"] if file == _main_file() else None
-            wanted += _imports(dependency, getattr(module, "__package__", None))
+            main = vars(sys.modules["__main__"])
+            package = main.get("__package__") if file == main.get("__file__") else None
+            wanted += _imports(dependency, package)
             if not _is_installed(file):
                 bundle.scripts[file] = linecache.getlines(file)
     while wanted:
@@ -66,10 +67,6 @@ def find_local_modules(dependencies: Iterable[Any]) -> Bundle:
     for name in [name for name in bundle.modules if name.partition(".")[0] in compiled]:
         del bundle.modules[name]
     return bundle
-
-
-def _main_file() -> str | None:
-    return getattr(sys.modules["__main__"], "__file__", None)
 
 
 def _may_be_sent(top_level: str) -> bool:

@@ -20,9 +20,9 @@ _REVIEW_SECONDS = 1
 class Submitter:
     def __init__(self, client: Client, run_id: str, code: SharedCode) -> None:
         self._client, self._run_id, self._code = client, run_id, code
-        self._futures: dict[int, tuple[str, Future]] = {}
-        self._ending: list[Future] = []
-        self._placeholders: list[Future] = []
+        self._futures: dict[int, tuple[str, Future[str]]] = {}
+        self._ending: list[Future[str]] = []
+        self._placeholders: list[Future[int]] = []
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
     def submit(self, dispatches: Sequence[Dispatch]) -> None:

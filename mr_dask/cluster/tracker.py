@@ -76,7 +76,9 @@ class Tracker:
 
     def _review_stages(self) -> list[StageState]:
         """Drop the shuffles that nothing will read, and return the stages that should run now."""
-        unfinished, starving, ready = set(), set(), []
+        unfinished: set[StageState] = set()
+        starving: set[StageState] = set()
+        ready = []
         for stage in reversed(self.stages):
             is_last = not stage.consumers
             if is_last or unfinished.intersection(stage.consumers):

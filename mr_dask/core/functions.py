@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     import pyarrow
+
+T_co = TypeVar("T_co", covariant=True)
 
 Pair: TypeAlias = tuple[Any, Any]
 Pairs: TypeAlias = Iterable[Pair] | None
@@ -65,11 +67,19 @@ def batch_mapper(
     return BatchMapper(function)
 
 
+class Stream(Protocol[T_co]):
+    """Closing it stops whatever makes its items."""
+
+    def __iter__(self) -> Iterator[T_co]: ...
+
+    def close(self) -> None: ...
+
+
 class PipeMapper(ABC):
     """A mapper that takes a task's whole input as one stream, as an external command does."""
 
     @abstractmethod
-    def pipe(self, batches: Iterator[pyarrow.RecordBatch]) -> Iterator[Columns]: ...
+    def pipe(self, batches: Iterator[pyarrow.RecordBatch]) -> Stream[Columns]: ...
 
 
 class PipeReducer(ABC):
@@ -80,7 +90,7 @@ class PipeReducer(ABC):
     """
 
     @abstractmethod
-    def pipe(self, pairs: Iterator[Pair]) -> Iterator[Pair]: ...
+    def pipe(self, pairs: Iterator[Pair]) -> Stream[Pair]: ...
 
 
 AnyMapper: TypeAlias = PairFunction | Mapper | BatchMapper | PipeMapper

@@ -3,7 +3,7 @@
 import itertools
 import reprlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
@@ -131,7 +131,7 @@ class Execution:
     def _map_splits(self, input_format: InputFormat[Any, Any], runner: StepRunner) -> Pieces:
         context, wants_batches = runner.context, takes_batches(runner.function)
 
-        def readers() -> Iterator[Iterable[Any]]:
+        def readers() -> Generator[Iterable[Any], None, None]:
             for split in self._assignment.source:
                 stand_at(split)
                 batches = (

@@ -17,18 +17,22 @@ MAX_BYTES = GIB
 class SideFile:
     name: str
     mode: int
-    contents: bytes
+    # None for a folder.
+    contents: bytes | None
 
 
 def read_side_files(paths: Sequence[str]) -> list[SideFile]:
     found = [entry for path in paths for entry in _walk(locate(path))]
-    if (total := sum(size for _, _, _, size in found)) > MAX_BYTES:
+    if (total := sum(size or 0 for _, _, _, size in found)) > MAX_BYTES:
         raise InputError(
             f"The job's files hold {format_size(total)}, and the limit is "
             f"{format_size(MAX_BYTES)}.\nPut large data where the workers can read it, and load it "
             "with task_context().cached."
         )
-    return [SideFile(name, mode, file.fs.cat_file(file.path)) for file, name, mode, _ in found]
+    return [
+        SideFile(name, mode, None if size is None else file.fs.cat_file(file.path))
+        for file, name, mode, size in found
+    ]
 
 
 def write_side_files(files: Sequence[SideFile], folder: Path) -> dict[str, str]:
@@ -36,21 +40,23 @@ def write_side_files(files: Sequence[SideFile], folder: Path) -> dict[str, str]:
     for file in files:
         path = folder / file.name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(file.contents)
-        path.chmod(file.mode)
+        if file.contents is None:
+            path.mkdir(exist_ok=True)
+        else:
+            path.write_bytes(file.contents)
+            path.chmod(file.mode)
     names = {file.name.partition("/")[0] for file in files}
     return {name: os.fspath(folder / name) for name in names}
 
 
-def _walk(top: Location) -> Iterator[tuple[Location, str, int, int]]:
+def _walk(top: Location) -> Iterator[tuple[Location, str, int, int | None]]:
     """Each file, with its name below the folder that holds `top`, its mode and its size."""
     if not top.fs.exists(top.path):
         raise InputError(f"{top.url}: there is no such file.\nCheck the job's `files`.")
-    below = [""]
-    if top.fs.isdir(top.path):
-        below = [path.removeprefix(top.path).lstrip("/") for path in top.fs.find(top.path)]
-    for name in below:
+    for path in sorted({top.path, *top.fs.find(top.path, withdirs=True)}):
+        name = path.removeprefix(top.path).lstrip("/")
         file = top / name if name else top
         info = top.fs.info(file.path)
         mode = 0o700 if info.get("mode", 0) & 0o100 else 0o600
-        yield file, f"{top.name}/{name}".rstrip("/"), mode, info["size"]
+        size = None if info["type"] == "directory" else info["size"]
+        yield file, f"{top.name}/{name}".rstrip("/"), mode, size
