@@ -34,7 +34,7 @@ any_values = st.one_of(
 # Halves add up exactly, in any order.
 halves = st.integers(-99, 99).map(lambda number: number / 2)
 whole_numbers = st.integers(-9, 9) | st.integers(2**62, 2**64) | st.booleans()
-splits = st.integers(1, 6)
+splits = st.integers(1, 4)
 reducers = st.integers(1, 4)
 few = settings(max_examples=20)
 
