@@ -87,4 +87,4 @@ def _explain(line: bytes, error: Exception) -> str:
             f"{problem} The file looks like pretty-printed JSON, or an array, not JSON Lines.\n"
             "Put each record on a line of its own: jq -c '.[]' for an array, or jq -c . otherwise."
         )
-    return f"{problem}\nMend the line, or skip such lines with max_bad_records."
+    return f"{problem}\nMend the line, or skip such lines with max_bad_records (--max-bad-records)."

@@ -121,7 +121,7 @@ def _records(
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"{split.path}: a row from {first_row:,} on has no Python value: {error}\n"
-            "Leave that column out with columns=[...], or read it with a @batch_mapper."
+            "Leave it out of columns=[...] (--columns), or read it with a @batch_mapper."
         ) from None
 
 

@@ -136,5 +136,5 @@ cdef bytes encode(field):
 def refuse_line_break(field):
     raise UsageError(
         f"{reprlib.repr(field)} holds a line break, so it would not read back as one line.\n"
-        "Strip it, write JSON Lines, or pass allow_line_breaks=True to TextOutputFormat."
+        "Strip it, write JSON Lines, or pass allow_line_breaks=True (--allow-line-breaks)."
     )
