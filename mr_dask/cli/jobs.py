@@ -78,6 +78,10 @@ def _changed_input(
         return old
     if isinstance(old, Job):
         return replace(old, input=_changed_input(old.input, paths, reading, splitting))
+    if isinstance(old, formats.CombineFileInputFormat):
+        # Here --max-split-size bounds the shared splits.
+        inner = _changed_input(old.format, paths, reading, replace(splitting, combine=False))
+        return formats.CombineFileInputFormat(inner, splitting.max_split_size or old.max_split_size)
     if reading.input_format:
         return build_input(paths or getattr(old, "paths", None), reading, splitting)
     kind = type(old) if isinstance(old, FileInputFormat) else FileInputFormat
@@ -85,9 +89,7 @@ def _changed_input(
     shared = {name: changes.pop(name) for name in _FILE_ARGUMENTS if name in changes}
     new = _made_again(old, changes) if changes else old
     new = new._with(**shared) if shared else new
-    if splitting.combine and not isinstance(new, formats.CombineFileInputFormat):
-        return formats.CombineFileInputFormat(new)
-    return new
+    return formats.CombineFileInputFormat(new) if splitting.combine else new
 
 
 def _changed_output(old: Any, writing: OutputOptions, storage_options: Sequence[str] | None) -> Any:

@@ -78,6 +78,8 @@ app.command(cls=StreamingCommand)(with_option_groups(streaming))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # A job that is told to end cleans up as it does after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A job that is told to end, or loses its terminal, cleans up as it does after Ctrl-C.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(ending, signal.default_int_handler)
     app(arguments, prog_name="mr-dask")

@@ -1,6 +1,6 @@
 """Running a job for someone who is watching: progress, then results, a summary and a report."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,16 +70,15 @@ def _show_progress(running: RunningJob) -> JobResult:
     link = None
     with progress_display() as display:
         while True:
-            try:
-                result = running.wait_for_completion(timeout=_REFRESH_SECONDS)
-            except TimeoutError:
-                result = None
+            # The job's own error may be a TimeoutError too, so its state says when it has ended.
+            with suppress(TimeoutError):
+                running.wait_for_completion(timeout=_REFRESH_SECONDS)
             progress = running.progress
             if not link and (link := progress.dashboard_link):
                 tell(f"Dashboard: {link}")
             display(progress)
-            if result:
-                return result
+            if progress.state in ("done", "failed", "cancelled"):
+                return running.wait_for_completion()
 
 
 def _check_report_path(path: Path) -> None:

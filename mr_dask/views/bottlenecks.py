@@ -1,75 +1,42 @@
-"""What held a run back, and what to do about it.
+"""What held a run back, and what to do about it."""
 
-Each check estimates the wall-clock seconds that its remedy could save. The estimates are rough,
-and serve only to rank the findings and to drop those that are not worth a reader's time.
-"""
+from dataclasses import replace
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from statistics import median
-
-from mr_dask.core.history import TaskAttempt
-from mr_dask.core.sizes import format_size
 from mr_dask.result import JobResult
-from mr_dask.views.wording import Finding, counted, format_seconds, one_line
+from mr_dask.views.checks import CHECKS, GROWING_COSTS, Work, phase_seconds, total_seconds
+from mr_dask.views.wording import Finding
 
 _WORTH_A_MENTION = 0.1  # Of the run's time.
 _TOO_SHORT_TO_TUNE = 1.0  # Seconds.
-_TINY_TASK = 0.05  # Seconds.
-
-
-@dataclass(frozen=True)
-class Work:
-    """One job's share of a run."""
-
-    result: JobResult
-    slots: int
-
-    @property
-    def maps(self) -> list[TaskAttempt]:
-        return [task for task in self.result.tasks if task.kind == "map"]
-
-    @property
-    def reducers(self) -> list[TaskAttempt]:
-        return [task for task in self.result.tasks if task.kind == "reduce"]
-
-    def wall_share(self, task_seconds: float, tasks: Sequence[TaskAttempt]) -> float:
-        return task_seconds / max(1, min(self.slots, len(tasks)))
-
-
-def duration(attempt: TaskAttempt) -> float:
-    return attempt.end - attempt.start
-
-
-def phase_seconds(tasks: Iterable[TaskAttempt]) -> dict[str, float]:
-    """The tasks' total time in each phase, in the order that the phases run."""
-    totals = dict.fromkeys(("map", "sort", "fetch", "merge", "reduce"), 0.0)
-    for task in tasks:
-        for phase, seconds in task.phases.items():
-            totals[phase] += seconds
-    return {phase: seconds for phase, seconds in totals.items() if seconds}
 
 
 def find_bottlenecks(result: JobResult) -> list[Finding]:
     """The findings for a whole chain, worst first. A failed run's half-done work gives none."""
-    if result.error or result.seconds < _TOO_SHORT_TO_TUNE:
+    if result.error:
         return []
     findings = [
         replace(finding, title=f"{finding.title} in {stage.name}") if result._earlier else finding
         for stage in result.stages
-        for check in _CHECKS
+        for check in CHECKS
         for finding in check(Work(stage, result._slots))
-        if finding.seconds >= max(_WORTH_A_MENTION * result.seconds, _TOO_SHORT_TO_TUNE / 2)
+        if _matters(finding, result)
     ]
     return sorted(findings, key=lambda finding: -finding.seconds)
 
 
 def overall_verdict(result: JobResult) -> Finding:
     """What to say of a run that has no bottleneck."""
-    phases = phase_seconds(task for stage in result.stages for task in stage.tasks)
+    tasks = [task for stage in result.stages for task in stage.tasks]
+    phases = phase_seconds(tasks)
     if not phases or sum(phases.values()) < _TOO_SHORT_TO_TUNE:
         return Finding("No bottleneck", "The tasks were too short to be worth tuning.", "")
+    if 0 < (cpu := sum(task.cpu_seconds for task in tasks)) < total_seconds(tasks) / 2:
+        return Finding(
+            "Mostly waiting",
+            f"The tasks computed for only {cpu / total_seconds(tasks):.0%} of their time.",
+            "If they wait for storage or a service, add workers. If the machines are busy with "
+            "other work, free them. The time of external commands counts as waiting.",
+        )
     phase = max(phases, key=phases.__getitem__)
     remedies = {
         "map": "Add workers, or speed up the mapper, perhaps with @batch_mapper.",
@@ -83,146 +50,17 @@ def overall_verdict(result: JobResult) -> Finding:
     )
 
 
-def _total(tasks: Iterable[TaskAttempt]) -> float:
-    return sum(map(duration, tasks))
+def find_risks(result: JobResult) -> list[Finding]:
+    """What cost little in this run, but would hold back a larger one."""
+    return [
+        replace(finding, title=f"{finding.title}, which would slow a larger run")
+        for stage in result.stages
+        for check in GROWING_COSTS
+        for finding in check(Work(stage, result._slots))
+        if not result.error and not _matters(finding, result)
+    ]
 
 
-def _tail(work: Work, tasks: Sequence[TaskAttempt]) -> float:
-    """How much longer the slowest task took than all would have, had they been even."""
-    return max(map(duration, tasks)) - work.wall_share(_total(tasks), tasks)
-
-
-def _idle(work: Work, tasks: Sequence[TaskAttempt]) -> float:
-    return work.wall_share(_total(tasks), tasks) - _total(tasks) / work.slots
-
-
-def _too_few_splits(work: Work) -> Iterator[Finding]:
-    if 0 < len(work.maps) < work.slots:
-        yield Finding(
-            "Too few splits",
-            f"{counted(len(work.maps), 'map task')} ran on {work.slots:,} cores, so "
-            f"{work.slots - len(work.maps):,} had nothing to do.",
-            'Cut the input smaller: max_split_size="auto" (--max-split-size auto). '
-            "If a file still does not split, `mr-dask plan` says why.",
-            _idle(work, work.maps),
-        )
-
-
-def _too_few_reducers(work: Work) -> Iterator[Finding]:
-    if 0 < len(work.reducers) < work.slots:
-        yield Finding(
-            "Too few reducers",
-            f"{counted(len(work.reducers), 'reducer')} ran on {work.slots:,} cores.",
-            f"Set num_reducers={work.slots} (--reducers {work.slots}) or more.",
-            _idle(work, work.reducers),
-        )
-
-
-def _skew(work: Work) -> Iterator[Finding]:
-    if len(work.reducers) < 2:
-        return
-    slowest = max(work.reducers, key=duration)
-    others = median(task.input_bytes for task in work.reducers if task is not slowest)
-    if slowest.input_bytes < 2 * others:
-        return
-    evidence = (
-        f"Reducer {slowest.index} took {format_seconds(duration(slowest))} for "
-        f"{format_size(slowest.input_bytes)}, while a typical one had {format_size(others)}."
-    )
-    remedy = "Spread the keys with another partitioner, or use more reducers."
-    key, values = max(slowest.heaviest_keys, key=lambda pair: pair[1], default=("", 0))
-    if values > slowest.counters.get("REDUCE_INPUT_RECORDS", 0) / 2:
-        evidence += f" The key {one_line(key, 60)} alone has {counted(values, 'value')}."
-        remedy = (
-            "More reducers cannot divide one key. Add a combiner, or add a salt to that key "
-            "and join the partial results in a second job."
-        )
-    yield Finding("Skew", evidence, remedy, _tail(work, work.reducers))
-
-
-def _slow_map(work: Work) -> Iterator[Finding]:
-    if len(work.maps) < 2:
-        return
-    slowest = max(work.maps, key=duration)
-    others = [task for task in work.maps if task is not slowest]
-    typical = median(map(duration, others))
-    if duration(slowest) < 2 * typical:
-        return
-    is_large = slowest.input_bytes > 1.5 * median(task.input_bytes for task in others)
-    yield Finding(
-        "Uneven splits" if is_large else "A slow map task",
-        f"Map {slowest.index} ({slowest.source}) took {format_seconds(duration(slowest))}, "
-        f"while a typical one took {format_seconds(typical)}.",
-        "Lower max_split_size (--max-split-size). If the file does not split, "
-        "`mr-dask plan` says why."
-        if is_large
-        else "If its records are costly, lower max_split_size (--max-split-size) to spread them. "
-        f"If its worker, {slowest.worker}, is slow, set speculative=True (--speculative).",
-        _tail(work, work.maps),
-    )
-
-
-def _spills(work: Work) -> Iterator[Finding]:
-    counters = work.result.counters
-    shuffled, spilled = counters["REDUCE_INPUT_RECORDS"], counters["SPILLED_RECORDS"]
-    if shuffled and spilled > 1.5 * shuffled:
-        phases = phase_seconds(work.result.tasks)
-        rewriting = (phases.get("sort", 0) + phases.get("merge", 0)) * (1 - shuffled / spilled)
-        yield Finding(
-            "Spills",
-            f"Pairs outgrew the tasks' memory: {spilled:,} were written to disk to shuffle "
-            f"{shuffled:,}.",
-            "Give tasks more memory (larger workers, or the setting mr-dask.task-memory), "
-            "or less to hold (smaller splits, more reducers, a combiner).",
-            work.wall_share(rewriting, work.result.tasks),
-        )
-
-
-def _no_combiner(work: Work) -> Iterator[Finding]:
-    counters = work.result.counters
-    values, keys = counters["REDUCE_INPUT_RECORDS"], counters["REDUCE_INPUT_GROUPS"]
-    could_shrink = keys and values > 10 * keys * max(1, len(work.maps))
-    if could_shrink and counters["REDUCE_OUTPUT_RECORDS"] < values / 10:
-        yield Finding(
-            "A large shuffle",
-            f"{values:,} values were shuffled for only {counted(keys, 'key')}.",
-            "If the reducer can work from partial results, add a combiner, such as Sum().",
-            work.wall_share(_total(work.reducers), work.reducers) / 2,
-        )
-
-
-def _tiny_tasks(work: Work) -> Iterator[Finding]:
-    maps = work.maps
-    if len(maps) > 20 * work.slots and (typical := median(map(duration, maps))) < _TINY_TASK:
-        span = max(task.end for task in maps) - min(task.start for task in maps)
-        yield Finding(
-            "Too many small splits",
-            f"A typical one of the {len(maps):,} map tasks took {format_seconds(typical)}, "
-            "which is about what it costs to schedule one.",
-            "Pack small files with CombineFileInputFormat (--combine), or raise the block size.",
-            span - work.wall_share(_total(maps), maps),
-        )
-
-
-def _repeated_work(work: Work) -> Iterator[Finding]:
-    wasted = [attempt for attempt in work.result.attempts if attempt.status in ("failed", "lost")]
-    if wasted:
-        worker, count = Counter(attempt.worker for attempt in wasted).most_common(1)[0]
-        yield Finding(
-            "Repeated work",
-            f"{counted(len(wasted), 'attempt')} failed or were lost, {count:,} on {worker}.",
-            "Mend the errors in the report. If workers die, look at their logs and memory limit.",
-            work.wall_share(_total(wasted), wasted),
-        )
-
-
-_CHECKS: Sequence[Callable[[Work], Iterator[Finding]]] = (
-    _too_few_splits,
-    _too_few_reducers,
-    _skew,
-    _slow_map,
-    _spills,
-    _no_combiner,
-    _tiny_tasks,
-    _repeated_work,
-)
+def _matters(finding: Finding, result: JobResult) -> bool:
+    least = max(_WORTH_A_MENTION * result.seconds, _TOO_SHORT_TO_TUNE / 2)
+    return result.seconds >= _TOO_SHORT_TO_TUNE and finding.seconds >= least

@@ -118,7 +118,7 @@ def _launch_table(plan: SplitPlan) -> list[list[str]]:
     rows = [["Map", "Size", *["Hosts", "Off-host"] * has_hosts, "Input, in launch order"]]
     for index, split in first:
         hosts = [one_line(some_of(split.hosts), 40), format_size(_remote_bytes(split) or 0)]
-        source = one_line(describe_split(split).replace(folder, ""), 70)
+        source = one_line(describe_split(split).removeprefix(folder if folder != "/" else ""), 70)
         size = size_of(split.length, split.estimated)
         rows.append([str(index), size, *hosts * has_hosts, source])
     return rows

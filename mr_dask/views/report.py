@@ -13,13 +13,8 @@ from mr_dask.core.sizes import format_size
 from mr_dask.core.version import VERSION
 from mr_dask.result import JobResult
 from mr_dask.storage.location import PathLike, locate, redact
-from mr_dask.views.bottlenecks import (
-    Work,
-    duration,
-    find_bottlenecks,
-    overall_verdict,
-    phase_seconds,
-)
+from mr_dask.views.bottlenecks import find_bottlenecks, find_risks, overall_verdict
+from mr_dask.views.checks import Work, duration, phase_seconds
 from mr_dask.views.html import render
 from mr_dask.views.summary import headline, key_figures
 from mr_dask.views.timeline import NamedAttempt, lay_out, named_attempts
@@ -68,6 +63,7 @@ def _contents(result: JobResult) -> dict[str, Any]:
         "figures": key_figures(result),
         "findings": findings,
         "verdict": None if findings or result.error else overall_verdict(result),
+        "risks": find_risks(result),
         "timeline": lay_out(result),
         "jobs": [_section(stage) for stage in result.stages],
         "errors": _errors(result),

@@ -28,7 +28,9 @@ def key_figures(result: JobResult) -> dict[str, str]:
         "Tasks": f"{counted(kinds['map'], 'map')} and {counted(kinds['reduce'], 'reducer')} "
         f"on {counted(result._slots, 'core')}",
     }
-    if result.seconds:
+    if result.error:
+        figures = {f"{label} done": text for label, text in figures.items()}
+    elif result.seconds:
         figures["Input"] += f" at {format_size(read // result.seconds)}/s"
     if kinds["reduce"]:
         figures["Shuffle"] = format_size(shuffled)

@@ -92,8 +92,11 @@ def test_a_terminal_gets_bars_and_no_control_codes_from_the_data():
     assert "━" in shown
 
 
-@pytest.mark.parametrize("where", ["--workers=1", "--scheduler=synchronous"])
-def test_ctrl_c_stops_the_tasks_and_leaves_nothing(where):
+@pytest.mark.parametrize(
+    ("where", "ending"),
+    [("--workers=1", signal.SIGINT), ("--scheduler=synchronous", signal.SIGTERM)],
+)
+def test_a_signal_stops_the_tasks_and_leaves_nothing(where, ending):
     Path("in.txt").write_text("line\n" * 100_000)
     Path("job.py").write_text(ENDLESS)
     with started("run", "job.py", "-i", "in.txt", "-o", "out", where) as process:
@@ -101,7 +104,7 @@ def test_ctrl_c_stops_the_tasks_and_leaves_nothing(where):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, ending)
         out, err = process.communicate(timeout=60)
         _, alive = psutil.wait_procs(children, timeout=5)
         assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []

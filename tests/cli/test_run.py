@@ -206,3 +206,15 @@ def test_markup_in_keys_and_file_names_stays_text_in_the_report():
     assert not page.tags & {"script", "img"}
     assert name in page.text
     assert "</script>" in page.text
+
+
+def test_the_report_names_a_key_that_would_skew_a_larger_run():
+    Path("in.txt").write_text("hot\n" * 20_000 + "a\nb\nc\nd\n")
+    Path("job.py").write_text(
+        "def mapper(offset, line): yield line, offset\n"
+        "def reducer(line, offsets): yield line, max(offsets)\n"
+    )
+    printed("job.py -i in.txt --reducers 3 --report run.html")
+    text = Page(Path("run.html").read_text()).text
+    assert "Skew" in text
+    assert "'hot' alone has 20,000 values" in text

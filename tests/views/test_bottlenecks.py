@@ -80,3 +80,8 @@ def test_the_costliest_finding_comes_first_and_names_its_job_in_a_chain():
 def test_short_and_failed_runs_get_no_advice():
     assert titles(result_of([attempt("map", 0, 0, 0.3)])) == []
     assert titles(result_of([attempt("map", 0, 0, 30)], error="boom")) == []
+
+
+def test_tasks_that_hardly_compute_are_said_to_wait():
+    tasks = [attempt("map", index, 0, 10, cpu_seconds=1) for index in range(2)]
+    assert "only 10% of their time" in overall_verdict(result_of(tasks)).evidence

@@ -127,3 +127,9 @@ def test_markup_in_a_file_name_stays_text_in_a_browser(tmp_path):
     assert not page.tags & {"script", "img"}
     assert MARKUP in page.text
     assert "44 MiB" in page.text
+
+
+def test_files_in_unrelated_folders_keep_their_whole_paths():
+    files = Listed({})
+    files.list_files = lambda: [FileStatus("/logs/a", 5), FileStatus("/old/logs/b", 5)]
+    assert "5 B /logs/a 1 5 B /old/logs/b" in prose(plan_of(files))
