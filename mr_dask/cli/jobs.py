@@ -41,11 +41,12 @@ def build_job(
     else:
         found = load_job_file(name)
     if isinstance(found, Job):
+        settings["files"] = (*found.files, *settings.get("files", ()))
         return replace(
             found,
             input=_changed_input(found.input, paths, reading, splitting),
             output=_changed_output(found.output, writing, reading.storage_options),
-            **settings | {"files": (*found.files, *settings.get("files", ()))},
+            **settings,
         )
     return Job(
         input=build_input(paths, _format_by_suffix(paths, reading), splitting),
