@@ -4,9 +4,9 @@
 cdef class Fold:
     def __call__(self, key, values):
         values = iter(values)
-        for result in values:
-            break
-        else:
+        try:
+            result = next(values)
+        except StopIteration:
             return ()
         if self.operation == ADD:
             result = first_term(result)

@@ -80,10 +80,12 @@ cdef class Spill:
         cdef Entry* entries = <Entry*>self.entries.data()
         cdef uint32_t partition = entries[self.done].partition
         cdef uint8_t* ahead
+        cdef uint32_t handle
         self.block.truncate(0)
         while self.done < self.count and entries[self.done].partition == partition:
             if self.done + LOOK_AHEAD < self.count:
-                ahead = <uint8_t*>group_at(self.arena.data(), entries[self.done + LOOK_AHEAD].handle)
+                handle = entries[self.done + LOOK_AHEAD].handle
+                ahead = <uint8_t*>group_at(self.arena.data(), handle)
                 prefetch(ahead)
                 prefetch(ahead + 64)
                 prefetch(ahead + 128)

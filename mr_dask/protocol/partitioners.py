@@ -78,7 +78,7 @@ class HadoopPartitioner:
             return (_HASH_CODES[self.writable](key) & 0x7FFFFFFF) % num_reducers
         except (TypeError, OverflowError, struct.error):
             raise UsageError(
-                f"The key {reprlib.repr(key)} is not a {self.writable}.\n"
+                f"The key {reprlib.repr(key)} does not fit {self.writable}.\n"
                 "Yield keys of that type, or use another partitioner."
             ) from None
 
