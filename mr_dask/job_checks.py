@@ -62,8 +62,8 @@ def check_job(job: Job) -> None:
     for part in ("reducer", "combiner", "partitioner", "group_prefix"):
         if job.num_reducers == 0 and getattr(job, part) is not None:
             raise UsageError(
-                f"With num_reducers=0 there is no shuffle, so the {part} would never be used.\n"
-                "Leave out one or the other."
+                f"With no reducers there is no shuffle, so the {part} would never be used.\n"
+                "Leave out either that or num_reducers=0 (--reducers 0)."
             )
 
 

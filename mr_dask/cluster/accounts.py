@@ -1,5 +1,6 @@
 """The tracker's state as users see it: progress, results, and why a job failed."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -124,9 +125,9 @@ def describe_defeat(program: Program, layout: Layout | None, defeat: Defeat) -> 
     lines = [f"The job {name!r} failed in {place}{tries}.", _details(last) or ""]
     if earlier:
         lines.append("\nEarlier attempts:")
-    for trial in earlier:
-        summary = (trial.error or "").partition("\n")[0]
-        lines.append(f"  {trial.number} on {trial.worker.name}: {summary}")
+    for summary, alike in itertools.groupby(earlier, lambda trial: trial.error or ""):
+        tried = ", ".join(f"{trial.number} on {trial.worker.name}" for trial in alike)
+        lines.append(f"  {tried}: {summary.splitlines()[0]}")
     return "\n".join(lines)
 
 

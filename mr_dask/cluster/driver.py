@@ -99,6 +99,8 @@ class Driver:
 
     def _admit_workers(self, checks: Sequence[Check | None] = ()) -> None:
         self._stop_if_cancelled()
+        if not self._tracker.workers:
+            self._show("starting")
         checks = [*checks, self._committer.visibility_check()]
         self._backend.admit_workers([check for check in checks if check], self._stop_if_cancelled)
 

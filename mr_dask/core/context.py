@@ -76,7 +76,7 @@ class TaskContext:
             known = ", ".join(sorted(self._files)) or "none"
             raise UsageError(
                 f"The job has no file named {name!r} (it has: {known}).\n"
-                "Add it with Job(files=[...]), and ask for it by its base name."
+                "Add it with Job(files=[...]) (--file), and ask for it by its base name."
             )
         return self._files[name]
 
@@ -102,7 +102,10 @@ class TaskContext:
 
 
 def too_many_bad_records(allowance: int) -> str:
-    return f"There are more than {allowance:,} bad records. Mend them, or raise max_bad_records."
+    return (
+        f"There are more than {allowance:,} bad records.\n"
+        "Mend them, or raise max_bad_records (--max-bad-records)."
+    )
 
 
 current_context: ContextVar[TaskContext] = ContextVar("task_context")

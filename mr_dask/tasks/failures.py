@@ -82,8 +82,8 @@ def _place_of_record(monitor: Monitor) -> str | None:
 def _remedy(monitor: Monitor) -> str:
     context, calls = monitor.contexts[0], monitor.first_calls
     can_skip = context.split is not None and calls and not context._max_bad_records
-    skip = ", or skip such records with max_bad_records" if can_skip else ""
-    return f'Mend the code{skip}. To debug it, run with the scheduler "synchronous".'
+    skip = ", or skip such records with max_bad_records (--max-bad-records)" if can_skip else ""
+    return f'Mend the code{skip}.\nTo debug it, use run("synchronous") (--scheduler synchronous).'
 
 
 def _traceback_of(error: BaseException) -> str:
