@@ -118,7 +118,9 @@ class Tracker:
             trial.start, trial.end = outcome.start, outcome.end
         if isinstance(problem, MissingInput):
             ledger.end(trial, "lost", problem.reason)
-            ledger.count_loss(trial.task, problem.reason)
+            # A corrupt output is counted against its map, as one file can hold thousands.
+            if problem.serial is None:
+                ledger.count_loss(trial.task, problem.reason)
             self._blame(trial, problem)
         elif isinstance(problem, Failure):
             if trial.quarantined and not (problem.final or problem.crashed):

@@ -86,14 +86,15 @@ class ShuffleReader:
                 is_near = workspace.shares_host_with(holding.worker)
                 if not (is_near and all(os.access(file, os.R_OK) for file in files)):
                     return self._fetch(holding, request, index, memory)
-            reads = [partial(os.pread, self._files[file]) for file in files]
+            wanted = [run for run in unpack_runs(index) if run[1] in ranks]
+            used = {run[0] for run in wanted}
+            reads = {file: partial(os.pread, self._files[files[file]]) for file in used}
         except OSError as error:
             reason = f"{holding.worker} did not give its map output: {error}"
             raise ShuffleUnavailable(MissingInput(reason, worker=holding.worker)) from None
         return [
             _Run(ranks[serial], serial, reads[file], offset, length, largest)
-            for file, serial, offset, length, largest in unpack_runs(index)
-            if serial in ranks
+            for file, serial, offset, length, largest in wanted
         ]
 
     def _fetch(

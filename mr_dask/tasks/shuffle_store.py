@@ -12,7 +12,7 @@ import uuid
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,7 +30,8 @@ def unpack_runs(runs: Sequence[int]) -> Iterator[tuple[int, ...]]:
 @dataclass
 class _Bin:
     files: list[str] = field(default_factory=list)
-    idle_files: list[Path] = field(default_factory=list)
+    # Each with the size at which its last attempt left it.
+    idle_files: list[tuple[Path, int]] = field(default_factory=list)
     serials: set[int] = field(default_factory=set)
     runs: defaultdict[int, "array[int]"] = field(
         default_factory=lambda: defaultdict(lambda: array("Q"))
@@ -53,11 +54,15 @@ class ShuffleStore:
     def lease_file(self, bin_name: str) -> Iterator[Path]:
         with self._lock:
             idle = self._bins[bin_name].idle_files
-            path = idle.pop() if idle else self._folder / f"{bin_name}.{uuid.uuid4().hex}"
+            path, size = idle.pop() if idle else (None, 0)
+        # In a file that was deleted or cut short, new blocks would pass for the lost ones.
+        if not path or size != _size_of(path):
+            path = self._folder / f"{bin_name}.{uuid.uuid4().hex}"
         try:
             yield path
         finally:
-            idle.append(path)
+            with suppress(OSError):
+                idle.append((path, path.stat().st_size))
 
     def register(self, bin_name: str, serial: int, output: MapOutput) -> None:
         with self._lock:
@@ -84,14 +89,20 @@ class ShuffleStore:
             return held.files[:], held.runs[partition][:]
 
     def read_page(self, bin_name: str, partition: int, witness: int, page: range) -> bytes:
-        """Part of what the partition's runs hold, laid end to end."""
+        """Part of what the partition's runs hold, laid end to end.
+
+        Zeros stand for bytes that are gone, so that only the runs which lost them are corrupt.
+        """
         files, runs = self.describe(bin_name, partition, witness)
         pieces, start = [], 0
         with OpenFiles() as opened:
             for file, _, offset, length, _ in unpack_runs(runs):
                 first, last = max(page.start - start, 0), min(page.stop - start, length)
                 if first < last:
-                    pieces.append(os.pread(opened[files[file]], last - first, offset + first))
+                    piece = b""
+                    with suppress(FileNotFoundError):
+                        piece = os.pread(opened[files[file]], last - first, offset + first)
+                    pieces.append(piece.ljust(last - first, b"\0"))
                 start += length
         return b"".join(pieces)
 
@@ -104,6 +115,12 @@ class ShuffleStore:
     def remove(self) -> None:
         self._bins.clear()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _size_of(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_size
+    return None
 
 
 class OpenFiles(dict[str, int]):
