@@ -131,6 +131,10 @@ class Board(SchedulerPlugin):
         return await mailbox.collect(seen, self._lease / 4) if mailbox else None
 
     async def on_leave(self, worker: str) -> None:
+        if worker in self._mailboxes and not self._ending.is_set():
+            # It was cut off for a whole lease and has deleted its files, so it starts afresh.
+            for news in (Left(worker), Appeared(worker)):
+                self._mailboxes[DRIVER].add(pickle.dumps(news))
         self._dismiss(worker)
 
     async def on_close(self, silent: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from dask.system import CPU_COUNT
 from distributed import Client
+from distributed.client import ClosedClientError
 from distributed.comm import get_address_host
 
 from mr_dask.cluster.backend import Backend, Check, Dispatch
@@ -22,7 +23,7 @@ from mr_dask.cluster.connect import connect, current_scheduler, dashboard_link
 from mr_dask.cluster.entry_points import WELCOME
 from mr_dask.cluster.events import Abandon, Cancel, Event, Joined, Left, Order, Report
 from mr_dask.cluster.hosts import HostNames
-from mr_dask.cluster.link import JoinAnswer, Link
+from mr_dask.cluster.link import JoinAnswer, Link, lost_scheduler
 from mr_dask.cluster.local import local_cluster
 from mr_dask.cluster.submitter import Submitter
 from mr_dask.cluster.welcome import make_welcome
@@ -33,6 +34,8 @@ from mr_dask.tasks.program import Program
 
 # Work begins without a worker that takes longer than this to answer. It can still join later.
 _ADMISSION_SECONDS = 5
+# Nannies would otherwise feed new workers for ever to a job that crashes as it is imported.
+_MAX_DEATHS_ON_LOADING = 3
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +58,7 @@ class DaskBackend(Backend):
         self._unanswered: set[str] = set()
         self._admitted: set[str] = set()
         self._silent: set[str] = set()
+        self._deaths_on_loading = 0
         self._events: list[Event] = []
         # What to add to each worker's clock to get ours. The quickest letter gives the best guess.
         self._clock_offsets: defaultdict[str, float] = defaultdict(lambda: math.inf)
@@ -97,7 +101,12 @@ class DaskBackend(Backend):
         assert self._link
         self._link.check_client()
         self._flush(self._link)
-        self._submitter.submit(dispatches)
+        try:
+            self._submitter.submit(dispatches)
+            has_workers = bool(self._admitted or self._unanswered)
+            self._events += self._submitter.review(unplaced, has_workers)
+        except ClosedClientError:
+            raise lost_scheduler() from None
         for order in orders:
             if isinstance(order, Cancel) and not order.if_waiting:
                 self._submitter.withdraw(order.serial)
@@ -106,7 +115,6 @@ class DaskBackend(Backend):
         if orders:
             readers = (order.worker if isinstance(order, Cancel) else EVERYONE for order in orders)
             self._link.post(list(zip(readers, map(pickle.dumps, orders), strict=True)))
-        self._events += self._submitter.review(unplaced, bool(self._admitted or self._unanswered))
 
     def receive(self, timeout: float) -> list[Event]:
         assert self._link
@@ -176,11 +184,18 @@ class DaskBackend(Backend):
             logger.warning("%s\nThe job goes on without it.", message)
         elif answer and worker not in self._admitted:
             self._admitted.add(worker)
+            self._deaths_on_loading = 0
             threads, host_name = answer
             hosts = self._hosts.resolve(get_address_host(worker)), host_name
             self._events.append(Joined(worker, threads, hosts))
 
     def _forget(self, left: Left) -> None:
+        self._deaths_on_loading += left.worker in self._unanswered and not self._admitted
+        if self._deaths_on_loading >= _MAX_DEATHS_ON_LOADING:
+            raise ClusterError(
+                f"{self._deaths_on_loading} workers died as they loaded the job, the last being "
+                f"{left.worker}.\nSee its log. An import may crash there, or use up the memory."
+            )
         for workers in (self._admitted, self._unanswered, self._first_workers):
             workers.discard(left.worker)
         self._clock_offsets.pop(left.worker, None)

@@ -59,7 +59,7 @@ class Link:
 
     def check_client(self) -> None:
         if self._client.status != "running":
-            raise _lost_scheduler()
+            raise lost_scheduler()
 
     def close(self, silent: Sequence[str]) -> None:
         with suppress(ClusterError, OSError):
@@ -75,7 +75,7 @@ class Link:
         try:
             future = wire.start_on_loop(self._client, coroutine)
         except ConnectionError:
-            raise _lost_scheduler() from None
+            raise lost_scheduler() from None
         self._pending.add(future)
         future.add_done_callback(self._pending.discard)
 
@@ -112,8 +112,7 @@ class Link:
                 break
             await asyncio.sleep(_RETRY_SECONDS)
             if worker not in await self._client.nthreads():
-                answer = None
-                break
+                return  # The board tells of its leaving.
         if isinstance(answer, ImportError | AttributeError):
             answer = f"It lacks mr_dask, or has another version: {answer}.\nInstall {arguments[1]}."
         elif isinstance(answer, Exception):
@@ -121,7 +120,7 @@ class Link:
         self.inbox.put(JoinAnswer(worker, answer))
 
 
-def _lost_scheduler() -> ClusterError:
+def lost_scheduler() -> ClusterError:
     return ClusterError(
         "The client was closed, or lost its scheduler, while the job was running.\n"
         "Nothing was committed. Run the job again."

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import pickle
 import threading
 import time
@@ -147,7 +148,8 @@ class WorkerRun:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _call(self, verb: str, **arguments: Any) -> Any:
-        deadline = time.monotonic() + self.space.settings.lease
+        """None once it has failed for a whole lease. A pause of our own is one failure."""
+        deadline = math.inf
         while time.monotonic() < deadline and self._worker.status.name not in ("closing", "closed"):
             try:
                 async with asyncio.timeout(self.space.settings.lease):
@@ -156,6 +158,7 @@ class WorkerRun:
                     )
             except (OSError, RuntimeError) as error:
                 logger.debug("The scheduler is out of reach: %s", error)
+                deadline = min(deadline, time.monotonic() + self.space.settings.lease)
                 await asyncio.sleep(_REPORT_SECONDS)
         return None
 
