@@ -3,7 +3,7 @@
 Its name is the function's, and the first line of its docstring describes it in the docs.
 """
 
-from benchmarks import block_sizes, hdfs, limits, race, speed
+from benchmarks import block_sizes, chaos, hdfs, limits, race, speed
 
 BENCHMARKS = {
     function.__name__.replace("_", "-"): function
@@ -21,6 +21,7 @@ BENCHMARKS = {
         speed.streaming,
         speed.balance,
         hdfs.locality,
+        chaos.chaos,
         limits.big_sort,
         limits.big_key,
         limits.many_tasks,
