@@ -23,7 +23,7 @@ def standard_name(encoding: str, errors: str) -> str:
     except (LookupError, TypeError):
         raise UsageError(
             f"encoding cannot be {encoding!r}.\n"
-            "Give a text encoding such as utf-8 or cp1252, or None for bytes."
+            "Give a text encoding such as utf-8 or cp1252, or None (--encoding none) for bytes."
         ) from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
 

@@ -37,7 +37,7 @@ def list_files(given: Sequence[Location], recursive: bool = False) -> list[FileS
             problems[problem] = remedy
         except Exception as error:
             problem = f"{location.url} cannot be listed ({describe_failure(error)})."
-            problems[problem] = "Check that it can be reached and read, and its storage_options."
+            problems[problem] = "Check the address, and storage_options (--storage-option)."
     if problems:
         shown = list(problems)[:_MAX_PROBLEMS_SHOWN]
         if len(problems) > len(shown):

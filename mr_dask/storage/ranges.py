@@ -237,4 +237,7 @@ def _unreadable(file: FileStatus, error: Exception) -> OSError:
 def _hopeless(file: FileStatus, error: OSError) -> InputError:
     if isinstance(error, FileNotFoundError):
         return input_changed(file, "it is gone, or this machine cannot see it")
-    return InputError(f"{_unreadable(file, error)}\nCheck its permissions, and storage_options.")
+    return InputError(
+        f"{_unreadable(file, error)}\n"
+        "Check its permissions, and storage_options (--storage-option)."
+    )
