@@ -4,7 +4,6 @@ import argparse
 import shutil
 import sys
 import time
-import traceback
 from pathlib import Path
 
 from benchmarks import data, page, race, results
@@ -62,17 +61,15 @@ def main() -> None:
     for name in () if arguments.page_only else arguments.names or BENCHMARKS:
         print(f"{name}: {describe(name)}", flush=True)
         bench, began = Bench(name, stored, **options), time.monotonic()
-        try:
+        with bench.going_on_after_failure(name):
             BENCHMARKS[name](bench)
-        except Exception:  # The others are still worth their time.
-            traceback.print_exc()
-            failed.append(name)
         print(f"  ({time.monotonic() - began:.0f} s in all)", flush=True)
         missed += bench.missed
+        failed += bench.failed
         page.write(written, results.load(stored))
     print(f"Wrote {written}.", *(f"Missed: {claim}" for claim in missed), sep="\n")
     if failed:
-        sys.exit(f"Failed: {', '.join(failed)}")
+        sys.exit(f"Failed: {', '.join(dict.fromkeys(failed))}")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,15 @@ def _kept(name: str, write: Callable[[Path], object]) -> Path:
         partial = FOLDER / f".{name}.{os.getpid()}"
         write(partial)
         partial.rename(path)
+    _read_once(path)
     return path
+
+
+@functools.cache
+def _read_once(path: Path) -> None:
+    """Fill the page cache, so that whoever runs first is not the only one to wait for the disk."""
+    for _ in answers.chunks(path.iterdir() if path.is_dir() else [path]):
+        pass
 
 
 def _kept_pieces(name: str, pieces: Callable[[], Iterable[bytes]]) -> Path:

@@ -10,6 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,11 +18,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from distributed import Client
-from mr_dask.cluster.local import local_cluster
 
 from benchmarks import answers, data, jobs, results
 from benchmarks.wording import machine, outcome, spread, verdict
 from mr_dask import Job, JobResult
+from mr_dask.cluster.local import local_cluster
 from mr_dask.core.sizes import MIB, Size
 
 # Does the work once, checks the answer, and returns the seconds that the work took.
@@ -67,12 +68,22 @@ class Bench:
     engines: Sequence[str] | None = None
     peers_python: str = sys.executable
     missed: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
 
     def count(self, full: int) -> int:
         return math.ceil(full * self.scale)
 
     def mebibytes(self, full: float) -> int:
         return math.ceil(full * MIB * self.scale)
+
+    @contextmanager
+    def going_on_after_failure(self, what: str) -> Iterator[None]:
+        """The other measurements are still worth their time. The command fails at its end."""
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            self.failed.append(what)
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
@@ -85,9 +96,12 @@ class Bench:
     def cluster(self, memory_limit: Size = "auto") -> Iterator[Client]:
         """A running cluster whose workers have each done a little work."""
         with local_cluster(self.workers, memory_limit) as client:
-            source = jobs.lines(data.text(0.01), block_size=MIB // 32)
-            self.trial(client, functools.partial(jobs.word_count, source), word_counts(0.01))()
+            self.warm_up(client)
             yield client
+
+    def warm_up(self, client: Client) -> None:
+        source = jobs.lines(data.text(0.01), block_size=MIB // 32)
+        self.trial(client, functools.partial(jobs.word_count, source), word_counts(0.01))()
 
     def trial(
         self,
@@ -153,7 +167,7 @@ class Bench:
         print(f"  {verdict(entry).upper()}: {name}: {outcome(entry)} ({goal})", flush=True)
         self._save("targets", name, entry)
         if not met:
-            self.missed.append(name)
+            self.missed.append(f"{self.name}: {name}")
 
     def _save(self, section: str, name: str, entry: dict[str, Any]) -> None:
         dated = entry | {"date": datetime.date.today().isoformat()}

@@ -1,5 +1,6 @@
 """Data locality, on the real HDFS that the tests use."""
 
+import logging
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
@@ -23,9 +24,9 @@ def _worker_on_each(hosts: Sequence[str]) -> Iterator[Client]:
     def on(host: str, kind: type, **options: object) -> dict:
         return {"cls": kind, "options": {"host": host, "dashboard_address": f"{host}:0", **options}}
 
-    workers = {host: on(host, Nanny, nthreads=1) for host in hosts}
+    workers = {host: on(host, Nanny, nthreads=1, silence_logs=logging.ERROR) for host in hosts}
     with (
-        SpecCluster(workers, on("127.0.0.1", Scheduler), silence_logs="error") as cluster,
+        SpecCluster(workers, on("127.0.0.1", Scheduler), silence_logs=logging.ERROR) as cluster,
         Client(cluster) as client,
     ):
         client.wait_for_workers(len(hosts))
@@ -54,6 +55,7 @@ def locality(bench: Bench) -> None:
     with hdfs_cluster(block_size=BLOCK) as hdfs, _worker_on_each(hdfs.hosts) as client:
         url = f"{hdfs.url}/text.txt"
         hdfs.fs.put_file(str(data.text(copies)), "/text.txt")
+        bench.warm_up(client)
         even = trial("even", max_split_size=BLOCK * 100 // 128)
         bench.compare({"aligned": trial("aligned"), "even": even})
 

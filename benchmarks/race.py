@@ -64,7 +64,7 @@ def index(bench: Bench) -> None:
         return data.text(8 * scale), Answer(answers.in_any_order, data.lines_per_word(8 * scale))
 
     race = Race(bench, "index", problem)
-    race.run([OURS, DUCKDB, HADOOP, SPARK, replace(BAG, share=1 / 8), MRJOB])
+    race.run([OURS, replace(DUCKDB, slow=True), HADOOP, SPARK, replace(BAG, share=1 / 8), MRJOB])
     race.target(OURS, WHOLE, 5, [HADOOP, SPARK])
 
 
@@ -97,11 +97,13 @@ class Race:
         for turn in range(max(bench.repeats, bench.slow_repeats)):
             for entrant in chosen:
                 if turn < (bench.slow_repeats if entrant.slow else bench.repeats):
-                    self._run_whole(entrant)
+                    with bench.going_on_after_failure(f"{self.job} by {entrant.name}"):
+                        self._run_whole(entrant)
         for entrant in chosen:
             if not entrant.slow:
-                finished = self._launch(entrant, runs=1 + bench.repeats)
-                self._note(entrant, RUNNING, _printed_seconds(finished)[1:], finished)
+                with bench.going_on_after_failure(f"{self.job} by {entrant.name}"):
+                    finished = self._launch(entrant, runs=1 + bench.repeats)
+                    self._note(entrant, RUNNING, _printed_seconds(finished)[1:], finished)
 
     def target(self, ours: Entrant, mode: str, times: float, rivals: Sequence[Entrant]) -> None:
         """Hold `ours` to `times` the speed of the fastest rival, by their latest times."""
