@@ -102,7 +102,7 @@ def _sharing(slots: int, tasks: int) -> float:
 
 def fittable(points: Sequence[Point]) -> list[Point]:
     """Those that show what a core can do: each task had one, and there were bytes to read."""
-    return [point for point in points if not point.crew.is_crowded and sum(point.lengths)]
+    return [point for point in points if not point.crew.is_crowded and any(point.lengths)]
 
 
 def check(points: Sequence[Point], launch: float) -> Iterator[Check]:

@@ -2,9 +2,9 @@ import json
 from dataclasses import replace
 
 import pytest
-from mr_dask.cluster.local import local_cluster
 
 from mr_dask import Job, OutputFormat, Sum, task_context
+from mr_dask.cluster.local import local_cluster
 from mr_dask.core.errors import JobFailedError, OutputError, UsageError
 from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import (
@@ -22,6 +22,11 @@ from mr_dask.tuning.sweep import sweep
 def client():
     with local_cluster(2) as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def few_empty_tasks(monkeypatch):
+    monkeypatch.setattr("mr_dask.tuning.sweep._EMPTY_TASKS", 2)
 
 
 @pytest.fixture
