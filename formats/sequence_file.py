@@ -60,7 +60,7 @@ class SequenceFileInputFormat(FileInputFormat[Any, Any]):
                 except MISFITS:
                     context.bad_record(
                         f"a record is not ({header.key_class}, {header.value_class}).\n"
-                        "Get an intact copy of the file, or skip it with max_bad_records.",
+                        "Get an intact copy, or skip it with max_bad_records (--max-bad-records).",
                         offset=file.place,
                     )
                 else:

@@ -55,7 +55,7 @@ def codec_for(path: str, compression: str | None = "infer") -> str | None:
     if suffix in _UNREADABLE_SUFFIXES:
         raise InputError(
             f"{path}: there is no codec for {suffix} files.\n"
-            "Unpack it first, or pass compression=None to read its bytes as they are."
+            "Unpack it first, or pass compression=None (--compression none) to read it as it is."
         )
     return _BY_SUFFIX.get(suffix)
 
@@ -90,8 +90,8 @@ def explaining(source: Source, codec: str, path: str) -> Iterator[None]:
         raise InputError(
             f"{describe_place(path, source.offset)}: "
             f"the {codec} data up to here cannot be read: {error}.\n"
-            f"Get an intact copy. If the file is not {codec}, name its codec with `compression`, "
-            "or pass None."
+            f"Get an intact copy. If the file is not {codec}, name its codec with `compression` "
+            "(--compression), or pass None."
         ) from None
 
 

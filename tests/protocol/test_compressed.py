@@ -6,6 +6,9 @@ import pickle
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.outputs import on
 from support.reading import attempt_with, plan_of, read_all, sweep, values_of, written
 from support.recordings import HADOOP, recorded
 
@@ -13,6 +16,7 @@ from mr_dask import FileInputFormat, InputError, PlanContext
 from mr_dask.formats import TextInputFormat
 from mr_dask.protocol.plan import make_plan
 from mr_dask.protocol.reading import read_split
+from mr_dask.storage.compression import CODEC_NAMES, compress, suffix_of
 from mr_dask.testing import read_splits
 
 
@@ -116,3 +120,27 @@ def test_auto_cuts_a_gzip_file_into_equal_parts_whose_progress_is_in_plain_bytes
     with attempt_with() as attempt:
         read_split(text, pickle.loads(pickle.dumps(second)))
     assert attempt.bytes_done == second.length
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.text("ab\r\n", max_size=12).map(str.encode), min_size=1, max_size=4),
+    st.sampled_from(CODEC_NAMES),
+    st.integers(1, 9),
+)
+def test_a_compressed_file_reads_as_the_plain_one(tmp_path, members, codec, block_size):
+    plain = written(tmp_path / "in", b"".join(members))
+    stored = b"".join(compress(member, codec) for member in members)
+    packed = written(tmp_path / f"in{suffix_of(codec)}", stored)
+    assert read_all(TextInputFormat(packed, block_size=block_size)) == read_all(
+        TextInputFormat(plain)
+    )
+
+
+@on("s3")
+def test_a_remote_gzip_file_splits(place):
+    lines = random.Random(0).randbytes(6 << 20).hex(" ", 500).split()
+    place.put("in.gz", gzip.compress("\n".join(lines).encode(), 1))
+    text = place.input("in.gz", block_size="3MiB")
+    assert len(plan_of(text).files[0].index.points) > 1
+    assert values_of(text) == lines
