@@ -26,6 +26,7 @@ SETTINGS = {
     "mr-dask.worker-timeout": WORKER_TIMEOUT,
     "mr-dask.task-memory": "64KiB",
     "distributed.worker.multiprocessing-method": "forkserver",  # It replaces a worker quickly.
+    "distributed.scheduler.active-memory-manager.interval": "100ms",  # And this retires one so.
 }
 # These say where a reducer ran, which decides how its runs fit into memory.
 PLACED_COUNTERS = {"MERGE_PASSES"}

@@ -113,7 +113,8 @@ class Link:
             await asyncio.sleep(_RETRY_SECONDS)
             if worker not in await self._client.nthreads():
                 return  # The board tells of its leaving.
-        if isinstance(answer, ImportError | AttributeError):
+        # Of a function that a worker cannot unpickle, Dask gives only the error's text.
+        if type(answer) is Exception and "mr_dask" in str(answer):
             answer = f"It lacks mr_dask, or has another version: {answer}.\nInstall {arguments[1]}."
         elif isinstance(answer, Exception):
             answer = f"{type(answer).__name__}: {answer}.\nSee that worker's log."

@@ -1,6 +1,7 @@
 """Turns an exception in a task into a message: the user's frames, the place, and a remedy."""
 
 import bdb
+import contextlib
 import os
 import reprlib
 import traceback
@@ -17,6 +18,7 @@ _PACKAGE = Path(__file__).parent.parent
 _OUR_FOLDERS = tuple(
     f"{folder}{os.sep}" for folder in (_PACKAGE, "mr_dask/kernel", (_PACKAGE / "formats").resolve())
 )
+_PLUMBING = (*_OUR_FOLDERS, contextlib.__file__)
 _EXAMPLES = f"{_PACKAGE / 'examples'}{os.sep}"
 _MAX_SUMMARY = 500
 _MAX_DETAILS = 20_000
@@ -100,7 +102,7 @@ def _users_frames(frames: traceback.StackSummary) -> traceback.StackSummary:
     kept = [
         frame
         for frame in frames
-        if frame.filename.startswith(_EXAMPLES) or not frame.filename.startswith(_OUR_FOLDERS)
+        if frame.filename.startswith(_EXAMPLES) or not frame.filename.startswith(_PLUMBING)
     ]
     return traceback.StackSummary.from_list(kept)
 

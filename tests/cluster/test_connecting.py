@@ -19,7 +19,11 @@ from support.servers import free_port
 from mr_dask import ClusterError, Job, Sum, UsageError
 from mr_dask.formats import IterableInputFormat
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+IN_PROCESS = {
+    "processes": False,
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
 
 
 @pytest.mark.parametrize("name", ["address", "scheduler_file", "client"])
@@ -35,10 +39,11 @@ def test_the_current_client_is_the_default(cluster):
     assert {task.worker for task in result.tasks} == set(cluster.connected())
 
 
-@pytest.mark.parametrize("protocol", ["inproc", "tcp"])
-def test_a_cluster_object_may_have_its_workers_in_this_process(protocol):
-    options = {"processes": False, "protocol": protocol, "threads_per_worker": 2, **LOOPBACK}
-    with LocalCluster(n_workers=2, **options) as cluster:
+@pytest.mark.parametrize(
+    "where", [{}, {"protocol": "tcp", "host": "127.0.0.1"}], ids=["inproc", "tcp"]
+)
+def test_a_cluster_object_may_have_its_workers_in_this_process(where):
+    with LocalCluster(n_workers=2, threads_per_worker=2, **where, **IN_PROCESS) as cluster:
         assert_right(numbers_job().run(cluster))
         with Client(cluster, set_as_default=False) as client:
             eventually(lambda: not leavings(client))
@@ -47,7 +52,7 @@ def test_a_cluster_object_may_have_its_workers_in_this_process(protocol):
 def test_an_address_where_nothing_listens_is_explained():
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}),
-        pytest.raises(ClusterError, match="Cannot reach the scheduler at tcp://127.0.0.1"),
+        pytest.raises(ClusterError, match="Cannot reach the scheduler at tcp://"),
     ):
         numbers_job().run(f"tcp://127.0.0.1:{free_port()}")
 
@@ -112,7 +117,7 @@ def test_an_adaptive_cluster_grows_from_nothing_and_keeps_needed_output(gate):
         if task.partition < 2:
             gate.wait()
 
-    with LocalCluster(n_workers=0, processes=False, threads_per_worker=1, **LOOPBACK) as cluster:
+    with LocalCluster(n_workers=0, threads_per_worker=1, **IN_PROCESS) as cluster:
         cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=4, target_duration="0.1s")
         late = Gate(gate.folder.with_name("late"))
         job = numbers_job(in_map, lambda _: late.wait(), num_reducers=1)

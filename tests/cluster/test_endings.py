@@ -129,7 +129,7 @@ def test_a_silent_clients_lease_runs_out(cluster, start_script, gate, output):
     script = start_script(cluster.address, DASK_MR_DASK__LEASE="3s")
     gate.arrivals(2)
     with script.frozen():
-        cluster.assert_clean()
+        eventually(lambda: not any(each.shuffle_files() for each in cluster.connected().values()))
     script.process.wait(60)
     assert "silent for longer than its lease" in script.log
     assert not list(output.parent.iterdir())

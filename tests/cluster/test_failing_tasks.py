@@ -32,7 +32,7 @@ def test_the_last_error_shows_the_users_code_and_the_earlier_errors(cluster, tmp
             raise ValueError(f"fault {task.attempt}")
 
     job = numbers_job(fail, max_attempts=3, output=TextOutputFormat(tmp_path / "out"))
-    with pytest.raises(JobFailedError, match="map 2 .* after 3 attempts") as caught:
+    with pytest.raises(JobFailedError, match=r"map 2 .* after 3 attempts") as caught:
         job.run(cluster.client)
     last, earlier = str(caught.value).split("Earlier attempts:")
     assert 'raise ValueError(f"fault {task.attempt}")' in last

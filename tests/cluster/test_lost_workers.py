@@ -171,6 +171,14 @@ def test_a_worker_that_joins_is_given_work(cluster, gate):
     assert_right(running.wait_for_completion(60))
 
 
+def test_a_job_outlives_a_restart_of_the_whole_cluster(empty_cluster, gate):
+    running = held_in_reduce(empty_cluster.on_hosts(HOSTS[:2], nanny=True), gate)
+    empty_cluster.client.restart()
+    gate.open()
+    assert_right(running.wait_for_completion(60))
+    empty_cluster.assert_clean()
+
+
 def test_a_cluster_without_workers_fails_the_job_in_the_end(empty_cluster):
     with (
         dask.config.set({"mr-dask.no-workers-timeout": "1s"}),

@@ -56,7 +56,12 @@ def namespaces():
         yield names
 
 
-def test_a_host_that_is_cut_off_mid_shuffle_changes_nothing(namespaces, tmp_path, gate):
+@pytest.mark.parametrize(
+    "cuts",
+    [["port0 nomaster"], [f"port{number} type bridge_slave isolated on" for number in (0, 1)]],
+    ids=["from everyone", "from one other host"],
+)
+def test_a_host_that_is_cut_off_mid_shuffle_changes_nothing(namespaces, tmp_path, gate, cuts):
     inside = {address: ["ip", "netns", "exec", name] for address, name in namespaces.items()}
     with DaskProcesses(tmp_path, host=HUB, prefix=inside[HUB]) as cluster:
         for host in HOSTS:
@@ -65,15 +70,16 @@ def test_a_host_that_is_cut_off_mid_shuffle_changes_nothing(namespaces, tmp_path
             "client",
             [*inside[HUB], sys.executable, "-c", CLIENT, gate.folder, cluster.scheduler_file],
             PYTHONPATH=str(Path(__file__).parents[1]),
-            DASK_MR_DASK__WORKER_TIMEOUT="4s",
+            DASK_MR_DASK__WORKER_TIMEOUT="3s",
         )
         gate.arrivals(3)
         assert not any(worker.shuffle_files() for worker in cluster.workers.values())
-        ip(f"-n {namespaces[HUB]} link set port0 nomaster")
+        for cut in cuts:
+            ip(f"-n {namespaces[HUB]} link set {cut}")
         gate.open()
         eventually(lambda: client.process.poll() is not None)
         assert client.process.returncode == 0, client.log
     records, counters, rerun = json.loads((client.folder / "result").read_text())
     assert list(map(tuple, records)) == ANSWER
     assert counters["mapped"] == 240
-    assert any(HOSTS[0] in worker for worker in rerun)
+    assert any(host in worker for host in HOSTS[: len(cuts)] for worker in rerun)

@@ -78,6 +78,24 @@ def test_a_traceback_shows_the_lines_of_a_module_that_travelled(cluster, tmp_pat
     assert "yield offset, Word(lazy.decorate(clean(line)))" in output
 
 
+def test_modules_and_files_reach_the_child_process_that_retries_a_lost_task(cluster, tmp_path):
+    script = """
+        import os, pathlib, sys
+        from mr_dask import Job, task_context
+        from mr_dask.formats import IterableInputFormat
+
+        def mapper(key, value):
+            from colour import NAME
+            if not task_context().attempt:
+                os._exit(1)
+            yield NAME, pathlib.Path(task_context().file("side")).read_text()
+
+        print(Job(IterableInputFormat([(0, 0)]), mapper, files=["side"]).run(sys.argv[1]).records)
+    """
+    write(tmp_path, {"job.py": script, "colour.py": "NAME = 'red'", "side": "dish"})
+    assert output_of(start_script(tmp_path, cluster.address)) == "[('red', 'dish')]"
+
+
 def test_two_jobs_at_once_each_see_their_own_module_of_one_name(empty_cluster, tmp_path):
     script = """
         import pathlib, sys, time
@@ -151,5 +169,5 @@ def test_a_large_value_that_the_mapper_uses_is_sent_once_to_each_worker(cluster,
 
 def test_a_job_that_cannot_be_pickled_is_refused(cluster):
     lock = threading.Lock()
-    with pytest.raises(UsageError, match="cannot be sent to the workers.*lock"):
+    with pytest.raises(UsageError, match=r"cannot be sent to the workers.*lock"):
         Job(TWELVE, lambda key, _: [(key, lock.locked())]).run(cluster.client)

@@ -1,6 +1,8 @@
 """A cluster that cannot run a job says so before any work."""
 
 import os
+import shutil
+import subprocess
 import sys
 import types
 from dataclasses import replace
@@ -10,19 +12,19 @@ import pytest
 from support.dask_processes import HOSTS, DaskProcesses
 from support.gates import eventually
 from support.numbers_job import assert_right, numbers_job
+from support.requirements import require
 
 from mr_dask import ClusterError, Job
 from mr_dask.formats import TextInputFormat, TextOutputFormat
 
 WITHOUT_MR_DASK = "import sys; sys.modules['mr_dask'] = None"
 ANOTHER_VERSION = "from mr_dask.core import version; version.VERSION = '0.0.0'"
-# Each process finds its own folder here, as each machine finds its own disk at one path.
-PRIVATE = "/proc/self/cwd"
 
 
 @pytest.mark.parametrize(
     ("preload", "message"),
     [(WITHOUT_MR_DASK, "lacks mr_dask"), (ANOTHER_VERSION, "It has mr_dask 0.0.0")],
+    ids=["none", "another version"],
 )
 def test_a_worker_with_other_software_is_named(cluster, tmp_path, preload, message):
     cluster.add_worker(HOSTS[2], preload=preload)
@@ -45,29 +47,29 @@ def test_an_unfit_worker_that_joins_later_is_passed_over(cluster, gate, caplog):
 def test_a_scheduler_without_mr_dask_is_named(tmp_path):
     with (
         DaskProcesses(tmp_path, preload=WITHOUT_MR_DASK) as cluster,
-        pytest.raises(ClusterError, match="Install mr_dask .* on the scheduler"),
+        pytest.raises(ClusterError, match=r"Install mr_dask .* on the scheduler"),
     ):
         numbers_job().run(cluster.address)
 
 
 def test_a_package_that_the_workers_lack_is_named(cluster, monkeypatch):
     monkeypatch.setitem(sys.modules, "only_here", module := types.ModuleType("only_here"))
-    with pytest.raises(ClusterError, match="No module named 'only_here'.*\nInstall"):
+    with pytest.raises(ClusterError, match=r"No module named 'only_here'.*\nInstall"):
         numbers_job(lambda _: module).run(cluster.client)
 
 
-def test_an_input_that_the_workers_cannot_see_is_named(cluster, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "in").write_text("line")
-    with pytest.raises(ClusterError, match=r"cannot see \S+/in "):
-        Job(TextInputFormat(f"{PRIVATE}/in")).run(cluster.client)
-
-
-def test_an_output_that_the_workers_cannot_see_is_named(cluster, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(ClusterError, match=r"cannot see \S+/out"):
-        numbers_job(output=TextOutputFormat(f"{PRIVATE}/out")).run(cluster.client)
-    assert not list(tmp_path.iterdir())
+def test_paths_that_a_worker_cannot_see_are_named(cluster, tmp_path):
+    hiding = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path]
+    can_hide = shutil.which("unshare") and not subprocess.call([*hiding, "true"])
+    require(can_hide, "needs mount namespaces: unshare -rm")
+    cluster.add_worker(HOSTS[2], prefix=hiding)
+    cluster.on_hosts(HOSTS)
+    (source := tmp_path / "in").write_text("line")
+    with pytest.raises(ClusterError, match=f"{HOSTS[2]}.*cannot see {source}"):
+        Job(TextInputFormat(source)).run(cluster.client)
+    with pytest.raises(ClusterError, match=f"{HOSTS[2]}.*{tmp_path}/out: a worker cannot see"):
+        numbers_job(output=TextOutputFormat(tmp_path / "out")).run(cluster.client)
+    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_memory_files_are_refused_across_processes(cluster, tmp_path):
