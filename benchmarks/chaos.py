@@ -25,8 +25,9 @@ WORKER_TIMEOUT = 1
 SETTINGS = {
     "mr-dask.worker-timeout": WORKER_TIMEOUT,
     "mr-dask.task-memory": "64KiB",
-    "distributed.worker.multiprocessing-method": "forkserver",  # It replaces a worker quickly.
-    "distributed.scheduler.active-memory-manager.interval": "100ms",  # And this retires one so.
+    # With these, a worker is replaced or retired in a fraction of a second.
+    "distributed.worker.multiprocessing-method": "forkserver",
+    "distributed.scheduler.active-memory-manager.interval": "100ms",
 }
 # These say where a reducer ran, which decides how its runs fit into memory.
 PLACED_COUNTERS = {"MERGE_PASSES"}

@@ -86,7 +86,8 @@ class Submitter:
             self._placeholders += self._client.map(abs, numbers, key=keys, resources={"mr-dask": 1})
 
     def close(self) -> None:
-        for future in [*(f for _, f in self._futures.values()), *self._ending, *self._placeholders]:
+        running = [future for _, future in self._futures.values()]
+        for future in running + self._ending + self._placeholders:
             future.release()
 
 
