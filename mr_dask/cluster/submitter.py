@@ -88,7 +88,7 @@ class Submitter:
     def close(self) -> None:
         running = [future for _, future in self._futures.values()]
         for future in running + self._ending + self._placeholders:
-            future.release()
+            future.release()  # type: ignore[no-untyped-call]
 
 
 _attempt = delayed(entry_points.attempt, name="attempt", pure=False, traverse=False)
