@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from mr_dask.cluster.venue import Venue
 from mr_dask.core.functions import AnyMapper, AnyReducer
 from mr_dask.formats.multiple import MultipleInputs
 from mr_dask.job_checks import check_job, resolve_files
@@ -81,11 +82,11 @@ class Job:
             JobFailedError: A task failed for good. Other MapReduceErrors come before any task
                 has run, or from the commit.
         """
-        return run_to_end(compile_job(self), scheduler)
+        return run_to_end(compile_job(self), Venue(scheduler))
 
     def submit(self, scheduler: Any = None) -> RunningJob:
-        """As `run`, but it returns at once."""
+        """As `run`, but it returns at once. A LocalCluster started for it has a dashboard."""
         return self._submit(scheduler)
 
     def _submit(self, scheduler: Any, workers: Sequence[str] | None = None) -> RunningJob:
-        return RunningJob(compile_job(self), scheduler, workers)
+        return RunningJob(compile_job(self), Venue(scheduler, workers, is_watched=True))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import atexit
 import threading
 import uuid
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from mr_dask.cluster.venue import Venue
 from mr_dask.core.history import Progress
 from mr_dask.core.settings import load_settings
 from mr_dask.result import JobResult
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class RunningJob:
     """A submitted job. If it is still running when Python exits, it is cancelled."""
 
-    def __init__(self, program: Program, scheduler: Any, workers: Sequence[str] | None) -> None:
-        self._driver = _make_driver(program, scheduler, workers)
+    def __init__(self, program: Program, venue: Venue) -> None:
+        self._driver = _make_driver(program, venue)
         self._ended = threading.Event()
         self._outcome: JobResult | BaseException
         atexit.register(self._stop)
@@ -66,11 +66,11 @@ class RunningJob:
             self._ended.wait()
 
 
-def run_to_end(program: Program, scheduler: Any) -> JobResult:
-    if _is_synchronous(scheduler):
-        return _make_driver(program, scheduler, None).run()
+def run_to_end(program: Program, venue: Venue) -> JobResult:
+    if venue.is_synchronous:
+        return _make_driver(program, venue).run()
     # On its own thread, the driver cannot be interrupted halfway through a clean-up or commit.
-    running = RunningJob(program, scheduler, None)
+    running = RunningJob(program, venue)
     try:
         return running.wait_for_completion()
     except KeyboardInterrupt:
@@ -78,18 +78,14 @@ def run_to_end(program: Program, scheduler: Any) -> JobResult:
         raise
 
 
-def _make_driver(program: Program, scheduler: Any, workers: Sequence[str] | None) -> Driver:
+def _make_driver(program: Program, venue: Venue) -> Driver:
     from mr_dask.cluster.driver import Driver
 
     run_id, settings = uuid.uuid4().hex, load_settings()
-    if _is_synchronous(scheduler):
+    if venue.is_synchronous:
         from mr_dask.cluster.synchronous import SynchronousBackend
 
         return Driver(program, run_id, settings, SynchronousBackend(run_id, settings))
     from mr_dask.cluster.dask_backend import DaskBackend
 
-    return Driver(program, run_id, settings, DaskBackend(run_id, settings, scheduler, workers))
-
-
-def _is_synchronous(scheduler: Any) -> bool:
-    return isinstance(scheduler, str) and scheduler == "synchronous"
+    return Driver(program, run_id, settings, DaskBackend(run_id, settings, venue))

@@ -4,12 +4,11 @@ import os
 import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 import dask.config
 from dask.system import cpu_count
-from distributed import Client, Scheduler
+from distributed import Client
 from distributed.comm import get_address_host
 
 from mr_dask.core.errors import ClusterError, UsageError
@@ -82,8 +81,6 @@ def worker_hosts(client: Client) -> dict[str, tuple[str, int, int]]:
 
 
 def dashboard_link(client: Client) -> str | None:
-    """Without Bokeh, the scheduler serves only a page that says so."""
-    is_local = getattr(client.cluster, "scheduler", None).__class__ is Scheduler
-    if is_local and find_spec("bokeh") is None:
-        return None
-    return redact(client.dashboard_link)
+    """Dask gives a link even for a cluster that was started without a dashboard."""
+    options = (getattr(client.cluster, "scheduler_spec", None) or {}).get("options", {})
+    return None if options.get("dashboard") is False else redact(client.dashboard_link)

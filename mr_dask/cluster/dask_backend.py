@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from dask.system import CPU_COUNT
@@ -26,6 +26,7 @@ from mr_dask.cluster.hosts import HostNames
 from mr_dask.cluster.link import JoinAnswer, Link, lost_scheduler
 from mr_dask.cluster.local import local_cluster
 from mr_dask.cluster.submitter import Submitter
+from mr_dask.cluster.venue import Venue
 from mr_dask.cluster.welcome import make_welcome
 from mr_dask.cluster.worker_run import ReportLetter
 from mr_dask.core.errors import ClusterError
@@ -43,11 +44,10 @@ logger = logging.getLogger(__name__)
 class DaskBackend(Backend):
     """A cluster of our own starts only when it is needed, so that bad input is refused at once."""
 
-    def __init__(
-        self, run_id: str, settings: Settings, scheduler: Any, only: Sequence[str] | None
-    ) -> None:
-        self._run_id, self._settings, self._only = run_id, settings, only
-        self._scheduler = current_scheduler() if scheduler is None else scheduler
+    def __init__(self, run_id: str, settings: Settings, venue: Venue) -> None:
+        self._run_id, self._settings, self._only = run_id, settings, venue.workers
+        self._scheduler = current_scheduler() if venue.scheduler is None else venue.scheduler
+        self._local_cluster = partial(local_cluster, dashboard=venue.is_watched)
         self._closing = ExitStack()
         self._link: Link | None = None
         self._unpublished: dict[str, bytes] = {}
@@ -66,7 +66,7 @@ class DaskBackend(Backend):
     @cached_property
     def _client(self) -> Client:
         start = time.monotonic()
-        cluster = local_cluster() if self._scheduler is None else connect(self._scheduler)
+        cluster = self._local_cluster() if self._scheduler is None else connect(self._scheduler)
         client: Client = self._closing.enter_context(cluster)
         self.startup_seconds, self.dashboard_link = time.monotonic() - start, dashboard_link(client)
         return client

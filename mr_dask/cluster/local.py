@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
 from multiprocessing import resource_tracker
 
 import dask.config
@@ -18,8 +17,13 @@ from mr_dask.protocol.splitting import parse_count
 
 
 @contextmanager
-def local_cluster(workers: int | None = None, memory_limit: str | int = "auto") -> Iterator[Client]:
-    """One process of one thread for each core, all on the loopback address."""
+def local_cluster(
+    workers: int | None = None, memory_limit: str | int = "auto", *, dashboard: bool = False
+) -> Iterator[Client]:
+    """One process of one thread for each core, all on the loopback address.
+
+    The dashboard takes longer to start than a small job takes to run, so it must be asked for.
+    """
     count = CPU_COUNT if workers is None else parse_count(workers, "workers")
     with ExitStack() as stack:
         stack.enter_context(_main_not_imported_again())
@@ -31,7 +35,7 @@ def local_cluster(workers: int | None = None, memory_limit: str | int = "auto") 
                 memory_limit=memory_limit,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": find_spec("bokeh") is not None},
+                scheduler_kwargs={"dashboard": dashboard},
                 silence_logs=logging.CRITICAL,
             )
             stack.enter_context(cluster)

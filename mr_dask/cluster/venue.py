@@ -1,0 +1,21 @@
+"""Where a job is asked to run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Venue:
+    """A `scheduler` as Job.run takes it, and the addresses of the only `workers` to use.
+
+    A cluster that is started for the run gets a dashboard if someone can see its link.
+    """
+
+    scheduler: Any = None
+    workers: Sequence[str] | None = None
+    is_watched: bool = False
+
+    @property
+    def is_synchronous(self) -> bool:
+        return isinstance(self.scheduler, str) and self.scheduler == "synchronous"
