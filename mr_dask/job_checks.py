@@ -38,7 +38,7 @@ def resolve_files(files: Any) -> tuple[str, ...]:
 
 def check_job(job: Job) -> None:
     for source, mapper in inputs_of(job):
-        if isinstance(source, type(job)) and source.output:
+        if isinstance(source, type(job)) and source.output is not None:
             raise UsageError(
                 "A job that feeds another cannot have an output.\n"
                 "Leave its output out; or run it first, and read what it wrote."

@@ -6,8 +6,8 @@ from mr_dask.cluster.state import Task, Trial
 from mr_dask.core.context import too_many_bad_records
 from mr_dask.core.errors import JobFailedError
 from mr_dask.core.settings import Settings
-from mr_dask.tasks.execution import result_too_large
 from mr_dask.tasks.program import Program
+from mr_dask.tasks.returning import result_too_large
 
 
 class Allowances:
@@ -31,9 +31,9 @@ class Allowances:
                     f"The job {job.name!r} failed. One of its bad records: "
                     f"{bad_records[0]}\n{too_many_bad_records(job.max_bad_records)}"
                 )
-        if stage.sink == "result" and not self._program.jobs[stage.job].output:
+        if stage.sink == "result" and self._program.jobs[stage.job].output is None:
             limit = self._settings.max_result_size
-            if self._total(task, None, sum(map(len, outcome.result))) > limit:
+            if self._total(task, None, len(outcome.result)) > limit:
                 raise JobFailedError(str(result_too_large(limit)))
 
     def _total(self, task: Task, account: int | None, share: int) -> int:

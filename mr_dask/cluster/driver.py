@@ -12,7 +12,7 @@ from typing import Any
 from mr_dask.cluster.accounts import describe_defeat, job_results, owner_of, stage_progress
 from mr_dask.cluster.allowances import Allowances
 from mr_dask.cluster.backend import Backend, Check, Dispatch
-from mr_dask.cluster.events import Launch, Order, Won
+from mr_dask.cluster.events import Event, Launch, Order, Report, Won
 from mr_dask.cluster.hosts import HostNames
 from mr_dask.cluster.layout import Layout
 from mr_dask.cluster.state import StageState, Trial
@@ -21,7 +21,7 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import JobCancelledError, JobFailedError
 from mr_dask.core.history import Progress, RunState
 from mr_dask.core.settings import Settings
-from mr_dask.kernel.values import decode_value
+from mr_dask.kernel.values import decode_values
 from mr_dask.protocol.input import InputSplit, PlanContext
 from mr_dask.protocol.output import OutputCommitter
 from mr_dask.protocol.plan import input_locations, make_plan, visibility_check
@@ -43,7 +43,7 @@ class Driver:
         self.progress = Progress("starting")
         self._program, self._settings, self._backend = program, settings, backend
         output = program.jobs[-1].output
-        self._committer = output._create_committer(run_id) if output else OutputCommitter()
+        self._committer = OutputCommitter() if output is None else output._create_committer(run_id)
         self._tracker = Tracker(settings)
         self._allowances = Allowances(program, settings)
         self._hosts = HostNames()
@@ -73,6 +73,7 @@ class Driver:
             if isinstance(error, JobFailedError):
                 error.result = replace(self._result(), error=str(error))
             raise
+        logger.info("The job %r took %.2f s.", result.name, result.seconds)
         self._show("done")
         return result
 
@@ -129,6 +130,7 @@ class Driver:
         while True:
             now = time.monotonic()
             for event in events:
+                _log(event)
                 tracker.handle(event, now)
             self._stop_if_cancelled()
             self._carry_out(assign, now)
@@ -173,11 +175,11 @@ class Driver:
         self._show("committing")
         result = self._result()
         results = _results_of([stage for stage in self._tracker.stages if not stage.consumers])
-        if self._program.jobs[-1].output:
+        if self._program.jobs[-1].output is not None:
             result.output_files.extend(self._committer.commit(results, result.counters))
         else:
-            code = self._backend.code
-            result.records.extend(decode_value(pair, code) for part in results for pair in part)
+            for part in results:
+                result.records.extend(decode_values(part, self._backend.code))
         return replace(result, seconds=time.monotonic() - self._origin)
 
     @property
@@ -200,6 +202,15 @@ class Driver:
         running = (trial for worker in workers for trial in worker.running.values())
         stages = stage_progress(self._program, self._tracker.stages, running)
         self.progress = Progress(state, stages, len(workers), self._backend.dashboard_link)
+
+
+def _log(event: Event) -> None:
+    if not isinstance(event, Report):
+        logger.info("%s", event)
+        return
+    for outcome in event.outcomes:
+        if problem := outcome.problem:
+            logger.info("An attempt on %s ended early: %s", event.worker, problem.summary)
 
 
 def _results_of(stages: Sequence[StageState]) -> list[Any]:

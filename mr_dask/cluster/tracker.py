@@ -117,10 +117,10 @@ class Tracker:
         if outcome.end:
             trial.start, trial.end = outcome.start, outcome.end
         if isinstance(problem, MissingInput):
-            ledger.end(trial, "lost", problem.reason)
+            ledger.end(trial, "lost", problem.summary)
             # A corrupt output is counted against its map, as one file can hold thousands.
             if problem.serial is None:
-                ledger.count_loss(trial.task, problem.reason)
+                ledger.count_loss(trial.task, problem.summary)
             self._blame(trial, problem)
         elif isinstance(problem, Failure):
             if trial.quarantined and not (problem.final or problem.crashed):
@@ -137,11 +137,11 @@ class Tracker:
         source = self.ledger.trials.get(missing.serial or 0)
         if source and source.task.winner is source and source.task.has_output:
             self.ledger.lose_output(source.task)
-            self.ledger.count_loss(source.task, missing.reason)
+            self.ledger.count_loss(source.task, missing.summary)
         holder = self.workers.get(missing.worker or "")
         if holder and any(t.winner and t.winner.serial < reducer.serial for t in holder.outputs):
             holder.strikes += 1
-            self._abandon(holder, missing.reason)
+            self._abandon(holder, missing.summary)
 
     def _enforce_time_limits(self, now: float) -> None:
         limits = self._settings

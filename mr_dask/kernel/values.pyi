@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any, Protocol, type_check_only
 
 @type_check_only
@@ -7,3 +8,4 @@ class Pickler(Protocol):
 
 def encode_value(value: Any, pickler: Pickler) -> bytes: ...
 def decode_value(encoded: bytes, pickler: Pickler) -> Any: ...
+def decode_values(encoded: bytes, pickler: Pickler) -> Iterator[Any]: ...

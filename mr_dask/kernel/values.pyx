@@ -178,3 +178,10 @@ def encode_value(value, pickler):
 def decode_value(bytes encoded not None, pickler):
     cdef Span values = span_of(encoded)
     return get_value(values, pickler)
+
+
+def decode_values(bytes encoded not None, pickler):
+    """The values that were encoded one after another."""
+    cdef Span values = span_of(encoded)
+    while values.size:
+        yield get_value(values, pickler)

@@ -9,11 +9,9 @@ from typing import Any
 
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import TaskContext, using_context
-from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
-from mr_dask.core.sizes import MIB, format_size
+from mr_dask.core.sizes import MIB
 from mr_dask.kernel.groups import Groups
-from mr_dask.kernel.values import encode_value
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import router_for
 from mr_dask.protocol.reading import open_reader
@@ -21,6 +19,7 @@ from mr_dask.tasks.failures import ShuffleUnavailable, explain, local_disk_error
 from mr_dask.tasks.messages import PROGRAM, Assignment, Failure, MapOutput, Outcome, routing_of
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.program import Program, Stage
+from mr_dask.tasks.returning import encode_records
 from mr_dask.tasks.sampling import take_sample
 from mr_dask.tasks.shuffle_reader import ShuffleReader
 from mr_dask.tasks.shuffle_store import RUN_FIELDS
@@ -29,13 +28,6 @@ from mr_dask.tasks.steps import Pieces, StepRunner, pairs_of, takes_batches, wit
 from mr_dask.tasks.workspace import Workspace
 
 CANCELLED = Failure("It was cancelled.", "It was cancelled.")
-
-
-def result_too_large(limit: int) -> UsageError:
-    return UsageError(
-        f"The job's records take more than {format_size(limit)}, which is too much to return.\n"
-        "Give the job an output, or raise the setting mr-dask.max-result-size."
-    )
 
 
 class Execution:
@@ -51,18 +43,12 @@ class Execution:
         self.error: BaseException | None = None
 
     def run(self) -> Outcome:
-        outcome, assignment = self._outcome, self._assignment
+        outcome = self._outcome
         outcome.start, cpu_start = time.monotonic(), time.thread_time()
         try:
             with self._attempt.as_current(), self._closing:
                 try:
-                    if assignment.stage is None:
-                        outcome.result = self._workspace.shared(assignment.shared)(
-                            assignment.source
-                        )
-                    else:
-                        program: Program = self._workspace.shared(PROGRAM)
-                        self._run_stage(program, program.stages[assignment.stage])
+                    self._work()
                 except (Exception, SystemExit) as error:
                     # Before the readers close, while they still know where they are.
                     self._fail(error)
@@ -75,13 +61,21 @@ class Execution:
         outcome.end, outcome.cpu_seconds = time.monotonic(), time.thread_time() - cpu_start
         return outcome
 
+    def _work(self) -> None:
+        assignment, shared = self._assignment, self._workspace.shared
+        if assignment.stage is None:
+            self._outcome.result = shared(assignment.shared)(assignment.source)
+        else:
+            program: Program = shared(PROGRAM)
+            self._run_stage(program, program.stages[assignment.stage])
+
     def _fail(self, error: BaseException) -> None:
         if self.error is None:
             self.error, self._outcome.problem = error, explain(error, self.monitor)
 
     def _run_stage(self, program: Program, stage: Stage) -> None:
         first, *later = runners = self._runners(program, stage)
-        last, outcome = runners[-1], self._outcome
+        last = runners[-1]
         self._attempt.task_name = f"{stage.steps[-1].kind[0]}-{last.context.partition:05}"
         budget = self._attempt.memory_budget
         if isinstance(stage.source, int):
@@ -96,13 +90,17 @@ class Execution:
             pieces = _map_pairs(pairs, runner)
         self._closing.enter_context(closing(pieces))
         self._drain(pieces, program, stage, budget)
-
         if isinstance(stage.source, int):
-            outcome.heaviest_keys = [(reprlib.repr(key), count) for count, key in groups.heaviest()]
+            heaviest = [(reprlib.repr(key), count) for count, key in groups.heaviest()]
+            self._outcome.heaviest_keys = heaviest
+        self._tally(stage)
+
+    def _tally(self, stage: Stage) -> None:
+        outcome, contexts = self._outcome, self.monitor.contexts
         for name, count in self._attempt.counters.items():
-            (last if name.endswith("WRITTEN") else first).context._counters[name] += count
-        outcome.counters = [runner.context._counters for runner in runners]
-        outcome.bad_records = [runner.context._bad_records for runner in runners]
+            contexts[-1 if name.endswith("WRITTEN") else 0]._counters[name] += count
+        outcome.counters = [context._counters for context in contexts]
+        outcome.bad_records = [context._bad_records for context in contexts]
         outcome.phases = dict(self.monitor.phases)
         rest = time.monotonic() - outcome.start - sum(outcome.phases.values())
         outcome.phases[stage.steps[0].kind] = max(rest, 0)
@@ -134,12 +132,11 @@ class Execution:
         def readers() -> Generator[Iterable[Any], None, None]:
             for split in self._assignment.source:
                 stand_at(split)
-                batches = (
-                    input_format._create_batch_reader(split, context) if wants_batches else None
-                )
-                if batches is not None:
-                    yield batches
-                    continue
+                if wants_batches:
+                    batches = input_format._create_batch_reader(split, context)
+                    if batches is not None:
+                        yield batches
+                        continue
                 with open_reader(input_format, split, context) as self.monitor.reader:
                     yield _batches_of(self.monitor.reader) if wants_batches else self.monitor.reader
 
@@ -157,11 +154,12 @@ class Execution:
             self._write_shuffle(pieces, program, stage, budget)
         elif stage.sink == "sample":
             self._outcome.result = take_sample(pairs_of(pieces), self._assignment.sample_size)
-        elif output:
+        elif output is not None:
             context = self.monitor.contexts[-1]
             self._outcome.result = output._write_attempt(pairs_of(pieces), context)
         else:
-            self._outcome.result = self._encode_records(pairs_of(pieces))
+            limit = self._attempt.settings.max_result_size
+            self._outcome.result = encode_records(pairs_of(pieces), self._workspace.code, limit)
 
     def _write_shuffle(self, pieces: Pieces, program: Program, stage: Stage, budget: int) -> None:
         workspace, outcome, job = self._workspace, self._outcome, program.jobs[stage.job]
@@ -184,14 +182,6 @@ class Execution:
         outcome.map_output = MapOutput(str(path), writer.runs)
         outcome.checksum = writer.checksum.intdigest()
         outcome.partition_sizes = writer.runs[0::RUN_FIELDS], writer.runs[3::RUN_FIELDS]
-
-    def _encode_records(self, pairs: Iterable[Pair]) -> list[bytes]:
-        records, room = [], self._attempt.settings.max_result_size
-        for pair in pairs:
-            records.append(encode_value(pair, self._workspace.code))
-            if (room := room - len(records[-1])) < 0:
-                raise result_too_large(self._attempt.settings.max_result_size)
-        return records
 
 
 def _map_pairs(pairs: Iterator[Pair], runner: StepRunner) -> Pieces:

@@ -75,7 +75,7 @@ class Failure:
 class MissingInput:
     """A reducer could not get map output: one that is corrupt, or all that a worker holds."""
 
-    reason: str
+    summary: str
     serial: int | None = None
     worker: str | None = None
 

@@ -32,6 +32,14 @@ class Monitor:
         finally:
             self.phases[name] += time.perf_counter() - start
 
+    @contextmanager
+    def sorting(self) -> Iterator[None]:
+        """What fails in here is not the fault of the record that the mapper has paused at."""
+        calls, self.first_calls = self.first_calls, None
+        with self.phase("sort"):
+            yield
+        self.first_calls = calls
+
     def beat(self) -> None:
         self.attempt.signs_of_life += 1
         self.attempt.stop_if_cancelled()

@@ -48,13 +48,13 @@ class ShuffleWriter:
 
     def write(self, pieces: Pieces) -> None:
         start = self._offset
-        for spill in self._spills(pieces, self._router, self._combine):
-            with self._monitor.phase("sort"):
-                self._write_spill(spill)
+        for collector in self._fill(pieces, self._router, self._combine):
+            with self._monitor.sorting():
+                self._write_spill(collector.spill())
         if self._stateful:
             leftovers = self._step.clean_up(self._stateful, "combiner")
-            for spill in self._spills([leftovers], self._router):
-                self._write_as_it_is(spill)
+            for collector in self._fill([leftovers], self._router):
+                self._write_as_it_is(collector.spill())
             self._counters["COMBINE_OUTPUT_RECORDS"] += leftovers.pairs_out
         try:
             self._file.flush()
@@ -62,31 +62,23 @@ class ShuffleWriter:
             raise local_disk_error(error, self._monitor.attempt) from None
         self._counters["MAP_OUTPUT_BYTES"] += self._offset - start
 
-    def _spills(
+    def _fill(
         self, pieces: "Pieces | list[Calls]", router: Router, combiner: object = None
-    ) -> Iterator[Spill]:
+    ) -> Iterator[Collector]:
+        """Gives the collector whenever it must be spilled: when it is full, and at the end."""
         limit = self._monitor.attempt.settings.max_record_size
         collector = Collector(router, combiner, self._step.code, self._budget, limit)
         for piece in pieces:
             if isinstance(piece, Calls):
                 while not collector.add_pairs(piece):
-                    yield self._sort(collector)
+                    yield collector
             else:
                 (keys, values), row = piece.columns(), 0
                 while (row := collector.add_columns(keys, values, row)) < piece.length:
-                    yield self._sort(collector)
-        yield self._sort(collector)
-
-    def _sort(self, collector: Collector) -> Spill:
-        # What fails from here on is not the fault of the record that the mapper was at.
-        calls, self._monitor.first_calls = self._monitor.first_calls, None
-        with self._monitor.phase("sort"):
-            spill = collector.spill()
-        self._monitor.first_calls = calls
-        return spill
+                    yield collector
+        yield collector
 
     def _write_spill(self, spill: Spill) -> None:
-        calls, self._monitor.first_calls = self._monitor.first_calls, None
         records = spill.records
         if self._combine is None or spill.is_combined:
             self._write_as_it_is(spill)
@@ -97,7 +89,6 @@ class ShuffleWriter:
             self._counters["COMBINE_OUTPUT_RECORDS"] += records
         self._counters["SPILLED_RECORDS"] += records
         self._counters["SPILLS"] += bool(spill.pairs)
-        self._monitor.first_calls = calls
 
     def _runs_of(self, spill: Spill) -> Iterator[tuple[int, Iterator[bytes]]]:
         blocks = spill.blocks(self._block_size)
@@ -115,10 +106,9 @@ class ShuffleWriter:
             # A command may print its keys in any order.
             with closing(self._combine.pipe(groups.pairs())) as pairs:
                 calls = Calls(pairs, None, "combiner", pulse)
-                for spill in self._spills([calls], Router(1)):
-                    self._write_run(
-                        partition, (block for _, block in spill.blocks(self._block_size))
-                    )
+                for collector in self._fill([calls], Router(1)):
+                    for _, run in self._runs_of(collector.spill()):
+                        self._write_run(partition, run)
         else:
             calls = Calls(groups, self._combine, "combiner", pulse)
             self._write_run(partition, combined_blocks(groups, calls, self._block_size))

@@ -76,7 +76,7 @@ class StepRunner:
 
     def map(self, records: Iterable[Pair]) -> Pieces:
         function, stateful = set_up(self.function)
-        if function and self.context._max_bad_records:
+        if function is not None and self.context._max_bad_records:
             function = skipping_records(function, self.context, self.monitor.pulse, self.code)
         yield (calls := self._calls(records, function, "mapper"))
         self._count(MAP_INPUT_RECORDS=calls.records_in, MAP_OUTPUT_RECORDS=calls.pairs_out)
@@ -122,7 +122,9 @@ class StepRunner:
                 yield (calls := Calls(pairs, None, "reducer", self.monitor.pulse))
         else:
             yield (
-                calls := self._calls(groups if function else groups.pairs(), function, "reducer")
+                calls := self._calls(
+                    groups.pairs() if function is None else groups, function, "reducer"
+                )
             )
         self._count(
             REDUCE_INPUT_GROUPS=groups.count,
