@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 Shape: TypeAlias = "str | list[Shape] | dict[str, Shape] | None"
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_EXACT_IN_A_DOUBLE = 2**53
+_HUGE_LONG = "a long beyond 2**53"
 _TYPE_NAMES: dict[Any, str] = {
     bool: "boolean",
     Integral: "long",
@@ -42,7 +44,10 @@ def shape_of(value: Any) -> Shape:
         return [reduce(widest, map(shape_of, value), None)]
     if isinstance(value, datetime.datetime):
         return "timestamp-micros" if value.tzinfo else "local-timestamp-micros"
-    return _type_name(value.__class__)
+    name = _type_name(value.__class__)
+    if name == "time-micros" and value.tzinfo:
+        raise TypeError("Avro has no time with a zone")
+    return _HUGE_LONG if name == "long" and abs(int(value)) > _EXACT_IN_A_DOUBLE else name
 
 
 @lru_cache(4096)
@@ -71,8 +76,9 @@ def widest(a: Shape, b: Shape, name: str = "a list") -> Shape:
         return a | {field: widest(a.get(field), b[field], repr(field)) for field in b}
     if isinstance(a, list) and isinstance(b, list):
         return [widest(a[0], b[0], name)]
-    if [a, b] in (["long", "double"], ["double", "long"]):
-        return "double"
+    for wider in ("double", _HUGE_LONG):
+        if [a, b] in (["long", wider], [wider, "long"]):
+            return wider
     kinds = (shape if isinstance(shape, str) else type(shape).__name__ for shape in (a, b))
     raise TypeError(f"{name} mixes {' and '.join(kinds)}")
 
@@ -93,4 +99,6 @@ def _type_of(shape: Shape, serials: Iterator[int]) -> Any:
             "name": f"Row{next(serials) or ''}",
             "fields": [{"name": n, "type": nullable(s), "default": None} for n, s in shape.items()],
         }
+    if shape == _HUGE_LONG:
+        return "long"
     return {"type": _STORED_AS[shape], "logicalType": shape} if shape in _STORED_AS else shape

@@ -110,7 +110,9 @@ def _write(
 ) -> None:
     with (
         _explaining_misfits(),
-        pyarrow.parquet.ParquetWriter(stream, schema, compression=codec or "none") as writer,
+        pyarrow.parquet.ParquetWriter(
+            stream, schema, compression=codec or "none", write_page_checksum=True
+        ) as writer,
     ):
         for row_group in row_groups:
             writer.write_table(row_group)
@@ -136,11 +138,7 @@ def _widest(schemas: Sequence[pyarrow.Schema | None]) -> pyarrow.Schema | None:
         return None
     if all(schema == known[0] for schema in known):
         return known[0]
-    widest = pyarrow.unify_schemas(known, promote_options="permissive")
-    for field in filter(lambda field: field.type == pyarrow.binary(), widest):
-        if any(field.with_type(pyarrow.string()) in schema for schema in known):
-            raise TypeError(f"the column {field.name!r} mixes bytes and str")
-    return widest
+    return pyarrow.unify_schemas(known, promote_options="permissive")
 
 
 def _folder_columns(partition_by: PartitionBy | None) -> tuple[str, ...]:

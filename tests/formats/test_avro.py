@@ -137,6 +137,8 @@ def test_rows_are_written_as_they_were_when_yielded(tmp_path):
     [
         (None, [[{"n": 1}, {"n": "a"}]], "'n' mixes long and string"),
         (None, [[{"n": True}], [{"n": [1]}]], "'n' mixes boolean and list"),
+        (None, [[{"n": 2**53 + 1}, {"n": 1}], [{"n": 0.5}]], "'n' mixes .*long.* and double"),
+        (None, [[{"n": datetime.time(1, tzinfo=datetime.UTC)}]], "time with a zone"),
         (None, [[{"a b": 1}]], "'a b' is not a field name"),
         (None, [[{"n": decimal.Decimal(1)}]], "Decimal"),
         (None, [[{"n": 2**63}]], "9223372036854775808"),

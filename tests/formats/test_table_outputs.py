@@ -1,5 +1,6 @@
 import csv
 import datetime
+import decimal
 import json
 import math
 from collections import namedtuple
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from support.outputs import write_parts
 from support.tables import values
 
-from mr_dask.core.errors import OutputError, UsageError
+from mr_dask.core.errors import InputError, OutputError, UsageError
 from mr_dask.formats import (
     CsvInputFormat,
     CsvOutputFormat,
@@ -160,6 +161,13 @@ def test_parquet_takes_a_row_as_it_was_when_yielded(tmp_path):
     [
         [1, "a"],
         ["a", b"a"],
+        [["a"], [b"a"]],
+        [{"x": "a"}, {"x": b"a"}],
+        [[("a", b"a")], []],
+        [decimal.Decimal("1.1"), 2.5],
+        [datetime.datetime(2026, 1, 1), 5],
+        [datetime.timedelta(1), 5],
+        [datetime.time(1, tzinfo=datetime.UTC), None],
         [0.5, True],
         [0.5, 2**53 + 1],
         [1, 2**70],
@@ -205,3 +213,32 @@ def test_a_column_that_disagrees_with_its_folder_is_refused(tmp_path):
 def test_parquet_refuses_a_codec_that_it_lacks():
     with pytest.raises(UsageError, match="cannot be 'bz2'"):
         ParquetOutputFormat("out", compression="bz2")
+
+
+@pytest.mark.parametrize(
+    ("kind", "fitting", "changed"),
+    [
+        (pyarrow.int64(), 2.0, decimal.Decimal("1.5")),
+        (pyarrow.int64(), 2, numpy.float32(1.5)),
+        (pyarrow.list_(pyarrow.int64()), [1, None], [1.5]),
+        (pyarrow.list_(pyarrow.string()), ["abc"], "abc"),
+        (pyarrow.map_(pyarrow.string(), pyarrow.int64()), [("a", 1)], {"a": 1.5}),
+        (pyarrow.struct({"a": pyarrow.int64()}), {"a": 1}, {"a": 1, "b": 2}),
+        (pyarrow.struct({"a": pyarrow.int64()}), {"a": 1}, {"a": 1.5}),
+        (pyarrow.date32(), datetime.date(2026, 1, 1), datetime.datetime(2026, 1, 1, 12)),
+    ],
+    ids=str,
+)
+def test_a_given_type_drops_no_part_of_a_value(tmp_path, kind, fitting, changed):
+    output = ParquetOutputFormat(tmp_path, schema=pyarrow.schema({"v": kind}), overwrite=True)
+    write_parts(output, [(None, {"v": fitting}), (None, {"v": None})])
+    with pytest.raises(OutputError, match="'v' cannot hold its values"):
+        write_parts(output, [(None, {"v": changed})])
+    assert values(ParquetInputFormat(tmp_path)) == [{"v": fitting}, {"v": None}]
+
+
+def test_a_changed_byte_in_our_parquet_is_noticed(tmp_path):
+    [part] = map(Path, write_parts(ParquetOutputFormat(tmp_path), [(None, "only once")]))
+    part.write_bytes(part.read_bytes().replace(b"only once", b"only ONCE"))
+    with pytest.raises(InputError, match="cannot be read as Parquet"):
+        values(ParquetInputFormat(part))
