@@ -8,7 +8,7 @@ chaining those answers from the top of the file gives the true state at every cu
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, pairwise
 from typing import BinaryIO, TypeAlias
 
 from mr_dask.core.attempt import current_attempt
@@ -39,7 +39,9 @@ def resolve(splits: Sequence[FileSplit], dialect: Dialect, context: PlanContext)
     cut = [split for split in splits if not split.whole]
     if not cut:
         return list(splits)
-    files = [list(parts) for _, parts in groupby(cut, key=lambda split: split.file)]
+    # Not by path, which files share if their URLs differ only in the query.
+    firsts = [place for place, split in enumerate(cut) if not split.start]
+    files = [cut[first:following] for first, following in pairwise([*firsts, len(cut)])]
     layouts = context.map(partial(layout_of, dialect), [parts[0] for parts in files])
     files_with_layouts = [
         [part._with_type(CsvSplit, layout=layout, state_offset=part.start) for part in parts]

@@ -12,14 +12,19 @@ from mr_dask.core.errors import UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\S)\?[\w.%-]+=[^\s'\"]*")
+# A password may hold slashes, as S3's keys do. Digits and a slash after the colon are a port.
+_LOGIN = r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!:|\d+/)[^\s@]*)@"
+_URL_SECRETS = re.compile(rf"{_LOGIN}|(?<=\S)\?[\w.%-]+=[^\s'\"]*")
+# Elsewhere, a ? with no name=value after it is a wildcard.
+_WEB_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
 # HTTP libraries quote a request's path without its scheme, and a token may follow it.
 _QUERY = re.compile(r"\?\S+=\S*")
 
 
 def redact(text: str) -> str:
     """`text` without the passwords and query strings of the URLs in it."""
-    return re.sub(r"\w://\S+", lambda url: _URL_SECRETS.sub("", url[0]), text)
+    text = re.sub(r"\w://\S+", lambda url: _URL_SECRETS.sub("", url[0]), text)
+    return _WEB_QUERY.sub(r"\1", text)
 
 
 def describe_failure(error: BaseException) -> str:
@@ -57,9 +62,15 @@ class Location:
 def locate(given: PathLike, storage_options: Mapping[str, Any] | None = None) -> Location:
     """Resolve a path or URL. A local path becomes absolute, as workers start in other folders."""
     url = os.fspath(given)
+    # Parsers end the host at that slash, and their errors would quote half of the password.
+    if any("/" in login for login in re.findall(_LOGIN, url)):
+        raise UsageError(
+            f"{redact(url)}: the password in this URL holds a slash.\n"
+            "Write it as %2F, or give credentials in storage_options (--storage-option)."
+        )
     try:
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
     except (ImportError, ValueError) as error:
-        raise UsageError(f"{redact(url)}: {error}") from None
+        raise UsageError(f"{redact(url)}: {redact(str(error))}") from None
     location = Location(redact(url).rstrip("/"), path, fs)
     return replace(location, url=path) if location.is_local else location

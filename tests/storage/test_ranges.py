@@ -10,10 +10,10 @@ import fsspec
 import pytest
 from support.reading import attempt_with, plan_of, read_all, values_of, written
 
-from mr_dask import BlockLocation, InputError, register_block_locations
+from mr_dask import BlockLocation, InputError, MapReduceError, register_block_locations
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.sizes import KIB, MIB
-from mr_dask.formats import CombineFileInputFormat, TextInputFormat
+from mr_dask.formats import CombineFileInputFormat, CsvInputFormat, TextInputFormat
 from mr_dask.protocol.reading import read_split
 from mr_dask.storage import block_locations, ranges
 
@@ -24,6 +24,7 @@ DATA = "".join(f"{line}\n" for line in LINES).encode()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         web, body = self.server, self.server.body
+        body = body[self.path.rpartition("?")[2]] if isinstance(body, dict) else body
         if "missing" in self.path:
             return self.send_error(404)
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
@@ -186,14 +187,30 @@ def test_a_download_that_breaks_off_is_not_a_short_file(web):
         read_all(TextInputFormat(web.url))
 
 
-def test_no_plan_or_error_shows_a_urls_token(web):
-    text = TextInputFormat(f"{web.url}?token=hush")
+def test_csv_files_whose_urls_differ_only_in_the_query_keep_their_own_headers(web):
+    web.body = {"id=1": b"a\n1\n2\n", "id=2": b"b\n3\n4\n"}
+    tables = CsvInputFormat([f"{web.url}?{query}" for query in web.body], block_size=3)
+    assert values_of(tables) == [{"a": "1"}, {"a": "2"}, {"b": "3"}, {"b": "4"}]
+
+
+@pytest.mark.parametrize("secret", ["hush", "hush/hush+"])
+def test_keys_in_an_s3_url_are_refused_and_not_shown(s3, secret):
+    url = s3.new_folder().replace("://", f"://key:{secret}@")
+    text = TextInputFormat(url, storage_options=s3.storage_options)
+    with pytest.raises(MapReduceError, match="storage_options") as raised:
+        plan_of(text)
+    assert "hush" not in f"{text!r}{raised.value}"
+
+
+@pytest.mark.parametrize("query", ["token=hush", "hush"])
+def test_no_plan_or_error_shows_a_urls_token(web, query):
+    text = TextInputFormat(f"{web.url}?{query}")
     plan = plan_of(text)
     web.faults = ["busy"] * 9
     with pytest.raises(OSError, match=r"in\.txt cannot be read.*503") as unreadable:
         read_all(text)
     with pytest.raises(InputError, match="missing does not exist") as missing:
-        plan_of(TextInputFormat(f"{web.url}/missing?token=hush"))
+        plan_of(TextInputFormat(f"{web.url}/missing?{query}"))
     assert "hush" not in f"{text!r}{plan.to_json()}{plan.splits}{unreadable.value}{missing.value}"
 
 
