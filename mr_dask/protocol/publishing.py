@@ -74,6 +74,7 @@ class RenamePublisher(Publisher):
     def settle(self) -> None:
         run, replaced = self.run, self.run.work / REPLACED
         if exists(replaced):
+            run.store.remove_if_empty(run.output)  # As a script's `mkdir -p` leaves it.
             # It is not deleted in place, where a remnant could be taken for the whole.
             discarded = run.location / f"discarded-{secrets.token_hex(4)}"
             run.store.transfer(replaced, discarded if exists(run.output) else run.output)

@@ -11,7 +11,7 @@ from typing import Any
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.storage import globs, http
 from mr_dask.storage.location import Location, describe_failure, redact
-from mr_dask.storage.manifest import check_not_mid_commit, committed_names
+from mr_dask.storage.manifest import check_not_mid_commit, committed_sizes
 from mr_dask.storage.status import FileStatus, info_of, status_from
 
 logger = logging.getLogger(__name__)
@@ -63,8 +63,8 @@ class _Entry:
     # With links followed, so that two names of one file are known to be one.
     real_path: str
     info: Mapping[str, Any]
-    # For a folder in one of our outputs: the paths below it that the manifest publishes.
-    published: list[str] | None = None
+    # For a folder in one of our outputs: the sizes of the files below it, from the manifest.
+    published: dict[str, int] | None = None
 
     @property
     def is_folder(self) -> bool:
@@ -188,11 +188,11 @@ class _Search:
     def _published(self, folder: _Entry, children: dict[str, _Entry]) -> dict[str, _Entry]:
         """The children, less any that lie in one of our outputs and not in its manifest."""
         location = _beside(self.given, folder.path)
-        paths = folder.published or committed_names(location, list(children))
-        if paths is None:
+        sizes = folder.published or committed_sizes(location, list(children))
+        if sizes is None:
             return children
         kept = {name: child for name, child in children.items() if name.startswith(_HIDDEN)}
-        for path in paths:
+        for path, size in sizes.items():
             name, _, below = path.partition("/")
             if name not in children:
                 raise InputError(
@@ -201,8 +201,14 @@ class _Search:
                 )
             child = kept[name] = children[name]
             if below:
-                child.published = child.published or []
-                child.published.append(below)
+                child.published = child.published or {}
+                child.published[below] = size
+            elif child.info.get("size") != size:
+                raise InputError(
+                    f"{location.url}/{name} has {child.info.get('size') or 0:,} bytes, and was "
+                    f"written with {size:,}.\n"
+                    "Get an intact copy, or delete the output's _SUCCESS to read what is there."
+                )
         if skipped := sorted(children.keys() - kept.keys()):
             logger.warning(
                 "%s: skipping what its _SUCCESS does not list, such as %s.",

@@ -80,8 +80,8 @@ def listed_sizes(file: Location) -> dict[str, int] | None:
     raise _damaged(file)
 
 
-def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
-    """The relative paths that our manifest publishes, given all the names listed in `folder`.
+def committed_sizes(folder: Location, names: Sequence[str]) -> dict[str, int] | None:
+    """As `published_sizes`, for a reader that has listed `names` in `folder`.
 
     None if the folder is not an output of ours.
     """
@@ -95,7 +95,7 @@ def committed_names(folder: Location, names: Sequence[str]) -> list[str] | None:
     )
     if (sizes := published_sizes(folder)) is None and unfinished:
         raise _incomplete_commit(folder)
-    return None if sizes is None else list(sizes)
+    return sizes
 
 
 def check_not_mid_commit(missing: Location) -> None:

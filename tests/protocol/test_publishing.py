@@ -156,6 +156,14 @@ def test_a_crash_while_recovering_from_a_crash_loses_nothing(place):
     assert step > 5
 
 
+@on("local")
+def test_an_empty_folder_made_after_a_crash_does_not_cost_the_old_output(place):
+    write_parts(place.output(), *OLD)
+    os.renames(f"{place.url}/out", f"{place.url}/.out.mr-dask/replaced")
+    os.mkdir(f"{place.url}/out")
+    assert recovered_state_of(place) == "old"
+
+
 @on("hdfs")
 def test_a_crash_between_the_renames_on_hdfs_is_seen_and_undone(place):
     rename = Hdfs.transfer

@@ -86,3 +86,11 @@ def test_our_manifest_cut_short_is_not_taken_for_another_tools(place):
     place.put("out/_SUCCESS", place.get("out/_SUCCESS")[:-20])
     with pytest.raises(InputError, match="damaged"):
         place.lines()
+
+
+@pytest.mark.parametrize("partition_by", [None, "k"])
+def test_a_part_that_was_cut_short_is_an_error(place, partition_by):
+    _, part = write_parts(place.output(partition_by=partition_by), *PARTS)
+    place.put("out/" + part.rpartition("/out/")[2], b"b")
+    with pytest.raises(InputError, match="part-r-00001 has 1 bytes, and was written with 4"):
+        place.lines()
