@@ -77,21 +77,14 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
 
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
-    ) -> Iterator[pyarrow.RecordBatch] | None:
-        if type(self).create_record_reader is not AvroInputFormat.create_record_reader:
-            return None
-        return _batches(self.create_record_reader(split, context), context)
+    ) -> Iterator[pyarrow.RecordBatch]:
+        """A column for each field. A batch stays within a block, which bounds its size."""
+        from mr_dask.formats._json_batches import batches_of_records
 
-
-def _batches(
-    pairs: Iterator[tuple[tuple[int, int], Any]], context: TaskContext
-) -> Iterator[pyarrow.RecordBatch]:
-    """A column for each field. A batch stays within a block, which bounds its size."""
-    from mr_dask.formats._json_batches import batches_of_records
-
-    for offset, block in groupby(pairs, lambda pair: pair[0][0]):
-        while records := [(offset, record) for _, record in islice(block, _ROWS_PER_BATCH)]:
-            yield from batches_of_records(records, context)
+        pairs = self.create_record_reader(split, context)
+        for offset, block in groupby(pairs, lambda pair: pair[0][0]):
+            while records := [(offset, record) for _, record in islice(block, _ROWS_PER_BATCH)]:
+                yield from batches_of_records(records, context)
 
 
 def _read_value(file: Container, schema: Any) -> Any:

@@ -93,9 +93,7 @@ class CsvInputFormat(FileInputFormat[int, Any]):
 
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
-    ) -> Iterator[pyarrow.RecordBatch] | None:
-        if type(self).create_record_reader is not CsvInputFormat.create_record_reader:
-            return None
+    ) -> Iterator[pyarrow.RecordBatch]:
         batches = (self._batch(*block, context) for block in self._blocks(split, context))
         return (batch for batch in batches if batch.num_rows)
 

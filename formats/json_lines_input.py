@@ -35,19 +35,15 @@ class JsonLinesInputFormat(FileInputFormat[int, Any]):
 
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
-    ) -> Iterator[pyarrow.RecordBatch] | None:
-        if type(self).create_record_reader is not JsonLinesInputFormat.create_record_reader:
-            return None
-        return _batches(split, context)
+    ) -> Iterator[pyarrow.RecordBatch]:
+        from mr_dask.formats._json_batches import batches_of_lines, batches_of_records
 
-
-def _batches(split: FileSplit, context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
-    from mr_dask.formats._json_batches import batches_of_lines, batches_of_records
-
-    for block in line_blocks(split, context):
-        batches = batches_of_lines(block) or batches_of_records([*_parsed(block, context)], context)
-        current_attempt().record_offset = None
-        yield from batches
+        for block in line_blocks(split, context):
+            batches = batches_of_lines(block) or batches_of_records(
+                [*_parsed(block, context)], context
+            )
+            current_attempt().record_offset = None
+            yield from batches
 
 
 def _parsed(block: Block, context: TaskContext) -> Iterator[tuple[int, Any]]:

@@ -64,9 +64,7 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
 
     def _create_batch_reader(
         self, split: ParquetSplit, context: TaskContext
-    ) -> Iterator[pyarrow.RecordBatch] | None:
-        if type(self).create_record_reader is not ParquetInputFormat.create_record_reader:
-            return None
+    ) -> Iterator[pyarrow.RecordBatch]:
         return (batch for _, batch in self._batches(split, _ROWS_PER_BATCH))
 
     def _batches(self, split: ParquetSplit, size: int) -> Iterator[tuple[int, pyarrow.RecordBatch]]:

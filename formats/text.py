@@ -124,13 +124,7 @@ class TextInputFormat(FileInputFormat[Any, Any]):
 
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
-    ) -> Iterator[pyarrow.RecordBatch] | None:
-        # A subclass with a reader of its own has other records than these.
-        if type(self).create_record_reader is not TextInputFormat.create_record_reader:
-            return None
-        return self._batches(split, context)
-
-    def _batches(self, split: FileSplit, context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
+    ) -> Iterator[pyarrow.RecordBatch]:
         import pyarrow
 
         text = pyarrow.string() if self.encoding else pyarrow.binary()

@@ -118,6 +118,14 @@ class CursorRecordReader(RecordReader[K, V]):
 class InputFormat(ABC, Generic[K, V]):
     """A source of records. It is pickled to reach the workers."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass with a reader of its own has other records than its parent's batches."""
+        super().__init_subclass__(**options)
+        readers = {"create_record_reader", "_create_batch_reader"}
+        nearest = next(base for base in cls.__mro__ if readers & vars(base).keys())
+        if "_create_batch_reader" not in vars(nearest):
+            cls._create_batch_reader = InputFormat._create_batch_reader  # type: ignore[method-assign]
+
     @abstractmethod
     def get_splits(self, context: PlanContext) -> Sequence[InputSplit]:
         """The splits, in input order."""

@@ -5,7 +5,7 @@ import pytest
 from support.reading import plan_of, read_all, read_batches, values_of, written
 from support.recordings import recorded
 
-from mr_dask import BlockLocation, UsageError, task_context
+from mr_dask import BlockLocation, Job, UsageError, batch_mapper, task_context
 from mr_dask.formats import CombineFileInputFormat, IterableInputFormat, TextInputFormat
 from mr_dask.protocol.plan import stored_bytes
 from mr_dask.protocol.reading import read_split
@@ -121,3 +121,18 @@ def test_an_empty_folder_has_no_splits(tmp_path):
 def test_a_path_in_place_of_a_format_is_refused():
     with pytest.raises(UsageError, match="wraps a format"):
         CombineFileInputFormat("logs/")
+
+
+def test_a_subclass_with_its_own_reader_gives_batch_mappers_its_own_records(tmp_path):
+    class Upper(CombineFileInputFormat):
+        def create_record_reader(self, split, context):
+            return (
+                (key, line.upper()) for key, line in super().create_record_reader(split, context)
+            )
+
+    @batch_mapper
+    def count(batch):
+        yield batch["value"], 1
+
+    upper = Upper(TextInputFormat(written(tmp_path / "in", b"a\n")))
+    assert Job(upper, count).run("synchronous").records == [("A", 1)]
