@@ -1,32 +1,28 @@
 """Running a job for someone who is watching: progress, then results, a summary and a report."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from mr_dask.cli.options import RunOptions
 from mr_dask.cli.progress import progress_display
 from mr_dask.cli.terminal import print_pairs, tell
+from mr_dask.cluster.venue import Venue
 from mr_dask.core.errors import JobFailedError, OutputError, UsageError
 from mr_dask.job import Job
 from mr_dask.result import JobResult
-from mr_dask.running import RunningJob
+from mr_dask.running import RunningJob, run_to_end
+from mr_dask.stages import compile_job
 from mr_dask.views.summary import summary_text
 
 _REFRESH_SECONDS = 0.15
 
 
-def watch(job: Job, options: RunOptions) -> JobResult:
+def watch(job: Job, options: RunOptions) -> None:
     """Run `job` as the options say. What has no output is printed."""
     if options.report:
         _check_report_path(options.report)
     try:
-        with open_cluster(options.scheduler, options.workers) as scheduler:
-            # A debugger needs the terminal to itself.
-            if options.quiet or options.scheduler == "synchronous":
-                result = job.run(scheduler)
-            else:
-                result = _follow(job.submit(scheduler))
+        result = _run(job, options)
     except JobFailedError as error:
         if error.result:
             try:
@@ -40,21 +36,19 @@ def watch(job: Job, options: RunOptions) -> JobResult:
         if not options.quiet:
             tell(summary_text(result))
         _write_report(result, options)
-    return result
 
 
-def open_cluster(scheduler: str | None, workers: int | None) -> AbstractContextManager[Any]:
-    """Gives what `Job.run` takes, for `--scheduler` and `--workers`."""
-    if workers is None:
-        return nullcontext(scheduler)
-    if scheduler is not None:
+def _run(job: Job, options: RunOptions) -> JobResult:
+    if options.workers and options.scheduler:
         raise UsageError(
             "--workers starts a cluster on this machine, and --scheduler names another.\n"
             "Give only one of them."
         )
-    from mr_dask.cluster.local import local_cluster
-
-    return local_cluster(workers)
+    venue = Venue(options.scheduler, is_watched=not options.quiet, local_workers=options.workers)
+    # A debugger needs the terminal to itself.
+    if options.quiet or venue.is_synchronous:
+        return run_to_end(compile_job(job), venue)
+    return _follow(RunningJob(compile_job(job), venue))
 
 
 def _follow(running: RunningJob) -> JobResult:

@@ -46,8 +46,12 @@ class DaskBackend(Backend):
 
     def __init__(self, run_id: str, settings: Settings, venue: Venue) -> None:
         self._run_id, self._settings, self._only = run_id, settings, venue.workers
-        self._scheduler = current_scheduler() if venue.scheduler is None else venue.scheduler
-        self._local_cluster = partial(local_cluster, dashboard=venue.is_watched)
+        is_chosen = venue.scheduler is not None or venue.local_workers
+        self._scheduler = venue.scheduler if is_chosen else current_scheduler()
+        self._local_workers: int = venue.local_workers or CPU_COUNT
+        self._local_cluster = partial(
+            local_cluster, self._local_workers, dashboard=venue.is_watched
+        )
         self._closing = ExitStack()
         self._link: Link | None = None
         self._unpublished: dict[str, bytes] = {}
@@ -76,7 +80,7 @@ class DaskBackend(Backend):
 
     def parallelism(self) -> int:
         if self._scheduler is None:
-            return CPU_COUNT
+            return self._local_workers
         return max(1, sum(self._client.nthreads(self._only).values()))
 
     def admit_workers(self, checks: Sequence[Check], poll: Check) -> None:
