@@ -13,6 +13,7 @@ from mr_dask.cli.options import (
     OutputOptions,
     SplitOptions,
 )
+from mr_dask.cli.terminal import show, tell
 from mr_dask.core.errors import UsageError
 
 
@@ -33,9 +34,11 @@ def sweep(
     report: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A folder for sweep.json and the plots.")
     ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", metavar="", help="Show no progress.")
+    ] = False,
     combine: Annotated[
-        bool, typer.Option("--combine", help="Let small files share a split.")
+        bool, typer.Option("--combine", metavar="", help="Let small files share a split.")
     ] = False,
     paths: InputPaths = None,
     reading: InputOptions,
@@ -46,8 +49,8 @@ def sweep(
     For example: mr-dask sweep wordcount --input big.txt --block-sizes 1MiB,8MiB --workers 1,2
     """
     from mr_dask.cli.jobs import build_job
-    from mr_dask.cli.terminal import show, tell
     from mr_dask.tuning import sweep as tuning
+    from mr_dask.tuning.text import tables
 
     result = tuning.sweep(
         build_job(job, paths, reading, SplitOptions(combine=combine), OutputOptions(), details),
@@ -58,7 +61,7 @@ def sweep(
         report=report,
         progress=not quiet,
     )
-    show(result._tables())
+    show(tables(result))
     for warning in result.warnings:
         tell(f"Warning: {warning}")
     if report and not quiet:

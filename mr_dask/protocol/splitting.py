@@ -152,12 +152,16 @@ def _even_size(layout: FileLayout, target: int) -> int:
 
 
 def _busiest_core(layouts: Sequence[FileLayout], sizes: Sequence[int], cores: int) -> int:
-    """Its bytes, when the largest splits go first and each goes to the core that is free."""
     lengths = []
     for layout, size in zip(layouts, sizes, strict=True):
         full = 0 if layout.whole_reason else count_splits(layout.plain_length, size) - 1
         lengths += [size] * full + [layout.plain_length - size * full]
-    loads = [0] * cores
+    return busiest_load(lengths, cores)
+
+
+def busiest_load(lengths: Sequence[int], cores: int) -> int:
+    """The most that any core reads, when each takes the largest split that is left."""
+    loads = [0] * min(cores, len(lengths))
     for length in sorted(lengths, reverse=True):
         heapq.heapreplace(loads, loads[0] + length)
-    return max(loads)
+    return max(loads, default=0)

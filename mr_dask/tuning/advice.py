@@ -10,6 +10,7 @@ from mr_dask.views.wording import counted, format_seconds, some_of
 _SAME_TIME = 1.03
 _NOTABLY_IDLE = 0.05
 _NOISY = 0.25
+_TOO_SHORT = 1.0  # Seconds.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,12 @@ def find_warnings(
             f"Every block size gave the same {counted(row[0].splits, 'split')}. "
             "The files are smaller than the blocks, or cannot be split: try smaller sizes, "
             "or CombineFileInputFormat (--combine) for many small files."
+        )
+    if (quickest := min(point.seconds for point in points)) < _TOO_SHORT:
+        yield (
+            f"The input is too small: a run took only {format_seconds(quickest)}. Overhead then "
+            "passes for cost per byte, and the predictions come out far too long. "
+            "Sweep an input that takes a few seconds."
         )
     if noisy := [str(one) for one in points if one.spread > _NOISY * max(one.seconds, 1)]:
         yield (

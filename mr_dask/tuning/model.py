@@ -12,8 +12,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from mr_dask.cluster.layout import default_num_reducers
+from mr_dask.core.settings import load_settings
 from mr_dask.core.sizes import GIB, MIB
-from mr_dask.tuning.points import Point, busiest_load, widest
+from mr_dask.protocol.splitting import busiest_load
+from mr_dask.tuning.points import Point, widest
 
 _TIB = 1024 * GIB
 _INPUTS = (10 * GIB, _TIB, 100 * _TIB)
@@ -69,6 +72,21 @@ class Costs:
             + max(load * map_byte, splits * self.launch)
             + max(later, later_tasks * self.launch)
         )
+
+
+def forecast(
+    points: Sequence[Point], launch: float, num_reducers: int | None
+) -> tuple[list[Prediction], list[Check]]:
+    """For a job that was given `num_reducers`, and whose tasks take `launch` seconds to start."""
+    if not (usable := fittable(points)):
+        return [], []
+    shuffles = any(task.kind == "reduce" for task in usable[0].tasks)
+
+    def reducers_for(input_bytes: int) -> int:
+        return (num_reducers or default_num_reducers(input_bytes)) if shuffles else 0
+
+    predictions = predict(usable, launch, reducers_for, load_settings().max_splits)
+    return list(predictions), list(check(usable, launch))
 
 
 def fit(points: Sequence[Point], launch: float) -> Costs:

@@ -1,6 +1,5 @@
 """One point of a sweep, and what its runs measured."""
 
-import heapq
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from functools import cached_property
 
 from mr_dask.core.history import TaskAttempt
 from mr_dask.core.sizes import format_size
+from mr_dask.protocol.splitting import busiest_load
 from mr_dask.result import JobResult
 from mr_dask.views.wording import counted
 
@@ -40,14 +40,6 @@ def choose_crew(hosts: Mapping[str, tuple[str, int, int]], count: int) -> Crew:
         slots += threads
         cores += min(threads, hosts[neighbours[0]][2])
     return Crew(chosen, slots, cores)
-
-
-def busiest_load(lengths: Sequence[int], slots: int) -> int:
-    """The most that any slot reads, when each takes the largest split that is left."""
-    loads = [0] * slots
-    for length in sorted(lengths, reverse=True):
-        heapq.heapreplace(loads, loads[0] + length)
-    return max(loads)
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,22 @@
 """What a sweep gives back, as text and as a report."""
 
+from __future__ import annotations
+
 import json
-import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mr_dask.core.errors import OutputError
-from mr_dask.core.sizes import format_size
 from mr_dask.storage.location import PathLike
-from mr_dask.tuning.advice import Recommendation
-from mr_dask.tuning.model import Check, Prediction
-from mr_dask.tuning.points import Point
-from mr_dask.views.wording import format_seconds
+
+if TYPE_CHECKING:
+    from mr_dask.tuning.advice import Recommendation
+    from mr_dask.tuning.model import Check, Prediction
+    from mr_dask.tuning.points import Point
 
 VERSION = 1
-_WIDTH = 88
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class SweepResult:
     checks: Sequence[Check]
 
     def __str__(self) -> str:
-        return "\n\n".join([self._tables(), *map(_wrapped_warning, self.warnings)])
+        from mr_dask.tuning.text import tables_and_warnings
+
+        return tables_and_warnings(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -72,64 +74,6 @@ class SweepResult:
             "checks": [asdict(check) | {"error": check.error} for check in self.checks],
         }
 
-    def _tables(self) -> str:
-        advice = self.recommendation
-        sections = [
-            self._measured_table(),
-            textwrap.fill(
-                f"Recommended block size: {format_size(advice.block_size)}. {advice.reason}", _WIDTH
-            ),
-        ]
-        if self.predictions:
-            sections += [self._predicted_table(), self._checked_table()]
-        return "\n\n".join(sections)
-
-    def _measured_table(self) -> str:
-        heads = ["Block size", "Workers", "Splits", "Median", "Spread", "Speed-up", "Core use"]
-        rows = [
-            [
-                format_size(point.block_size),
-                f"{point.workers:,}",
-                f"{point.splits:,}",
-                format_seconds(point.seconds),
-                format_seconds(point.spread) if len(point.times) > 1 else "-",
-                f"{self._speedup(point):.2f}",
-                f"{point.core_utilisation:.0%}",
-                "-" if point.remote_bytes is None else format_size(point.remote_bytes),
-            ]
-            for point in self.runs
-        ]
-        return _table([[*heads, "Remote"], *rows])
-
-    def _predicted_table(self) -> str:
-        columns = sorted({prediction.workers for prediction in self.predictions})
-        rows: dict[int, list[str]] = {}
-        for one in self.predictions:
-            cell = f"{format_seconds(one.seconds)} ({format_size(one.block_size)})"
-            rows.setdefault(one.input_bytes, [format_size(one.input_bytes)]).append(cell)
-        table = _table([["Input", *(f"{count:,} workers" for count in columns)], *rows.values()])
-        heading = (
-            "Predictions, not measurements: the time at the best block size, scaled up from "
-            f"{format_size(sum(self.runs[0].lengths))}, if the network and the storage keep up."
-        )
-        return f"{textwrap.fill(heading, _WIDTH)}\n{table}"
-
-    def _checked_table(self) -> str:
-        if not self.checks:
-            return "The predictions are unchecked, since that takes a second point."
-        rows = [
-            [
-                format_size(check.block_size),
-                f"{check.workers:,}",
-                format_seconds(check.predicted_seconds),
-                format_seconds(check.measured_seconds),
-                f"{check.error:+.0%}",
-            ]
-            for check in self.checks
-        ]
-        table = _table([["Block size", "Workers", "Predicted", "Measured", "Error"], *rows])
-        return f"The same model, on measured points that were kept from it:\n{table}"
-
 
 def make_report_folder(folder: PathLike) -> Path:
     path = Path(folder)
@@ -143,12 +87,3 @@ def make_report_folder(folder: PathLike) -> Path:
             "Name a local folder that you can write to."
         ) from None
     return path
-
-
-def _wrapped_warning(warning: str) -> str:
-    return textwrap.fill(f"Warning: {warning}", _WIDTH)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)

@@ -2,7 +2,7 @@
 
 import heapq
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from mr_dask.core.sizes import format_size
 from mr_dask.protocol.plan import (
@@ -14,7 +14,7 @@ from mr_dask.protocol.plan import (
 )
 from mr_dask.views.plan_notes import advice, explanations, is_combined
 from mr_dask.views.plan_picture import FilePicture, Piece, Row, draw_files, size_of
-from mr_dask.views.wording import common_folder, counted, one_line, some_of
+from mr_dask.views.wording import aligned, common_folder, counted, one_line, some_of
 
 _TEXT_WIDTH = 80
 _PICTURE_WIDTH = 70
@@ -28,7 +28,7 @@ def plan_text(plan: SplitPlan, *, with_advice: bool = True) -> str:
         [_headline(plan)],
         *map(_picture_lines, pictures),
         [_files_not_drawn(plan, pictures)],
-        [*_table_lines(_launch_table(plan)), _splits_not_listed(plan)],
+        [_table(_launch_table(plan)), _splits_not_listed(plan)],
         list(map(_wrap, explanations(plan))),
         *(
             [_wrap(f"{finding.title}. {finding.evidence}"), _wrap(finding.remedy)]
@@ -54,7 +54,7 @@ def plan_html(plan: SplitPlan) -> str:
     )
 
 
-def comparison_text(aligned: SplitPlan, even: SplitPlan, nodes: int) -> str:
+def comparison_text(by_size: SplitPlan, even: SplitPlan, nodes: int) -> str:
     """Two plans of one imagined file, and what each would read over the network."""
     in_turn = [
         split.length - bytes_on_hosts(split).get(f"node{place % nodes + 1}", 0)
@@ -64,15 +64,15 @@ def comparison_text(aligned: SplitPlan, even: SplitPlan, nodes: int) -> str:
     terms = f" ({' + '.join(amounts)})" if 1 < len(amounts) <= _AMOUNTS_LISTED else ""
     parts = counted(len(even.splits), "even part")
     rows = [
-        ["by split size, each split on its best node", format_size(aligned.remote_bytes or 0)],
+        ["by split size, each split on its best node", format_size(by_size.remote_bytes or 0)],
         [f"{parts}, each on its best node", format_size(even.remote_bytes or 0)],
         [f"{parts}, part i on node i", format_size(sum(in_turn)) + terms],
     ]
     return "\n\n".join(
         [
-            "Cut by split size: " + plan_text(aligned),
+            "Cut by split size: " + plan_text(by_size),
             f"Cut into {parts}: " + plan_text(even, with_advice=False),
-            "\n".join(["Bytes read off-host", *_table_lines(rows)]),
+            f"Bytes read off-host\n{_table(rows)}",
         ]
     )
 
@@ -124,10 +124,8 @@ def _launch_table(plan: SplitPlan) -> list[list[str]]:
     return rows
 
 
-def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    return aligned(rows, str.ljust, margin="  ")
 
 
 def _picture_lines(picture: FilePicture) -> list[str]:

@@ -1,13 +1,12 @@
 """Why a plan is as it is, and what to change about it."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
 from mr_dask.core.sizes import MIB, format_size
 from mr_dask.protocol.plan import SplitPlan
-from mr_dask.protocol.splitting import SLOP, FileLayout
+from mr_dask.protocol.splitting import SLOP, FileLayout, busiest_load
 from mr_dask.views.wording import Finding, counted, file_name, some_of
 
 _SIZES_EXPLAINED = 3
@@ -74,10 +73,8 @@ def _whole_files(plan: SplitPlan) -> Iterator[str]:
 
 def _busy_share(plan: SplitPlan) -> float:
     """The part of the cores' time spent mapping, if every byte takes as long as the next."""
-    loads = [0] * min(plan.parallelism, len(plan.splits))
-    for split in plan.launch_order:
-        heapq.heapreplace(loads, loads[0] + split.length)
-    return sum(loads) / (max(loads) * plan.parallelism)
+    lengths = [split.length for split in plan.splits]
+    return sum(lengths) / (busiest_load(lengths, plan.parallelism) * plan.parallelism)
 
 
 def _idle_cores(plan: SplitPlan) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import os.path
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 # Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
@@ -46,6 +46,14 @@ def some_of(names: Sequence[str], shown: int = 3) -> str:
     """Such as "a, b, c and 7 more"."""
     rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + rest
+
+
+def aligned(
+    rows: Sequence[Sequence[str]], pad: Callable[[str, int], str] = str.rjust, margin: str = ""
+) -> str:
+    """The lines of a plain table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(margin + "  ".join(map(pad, row, widths)).rstrip() for row in rows)
 
 
 def format_seconds(seconds: float) -> str:

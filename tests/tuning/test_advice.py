@@ -46,3 +46,8 @@ def test_sizes_that_change_nothing_are_warned_of():
 def test_unsteady_times_are_warned_of():
     (warning,) = warnings_of(grid(jitter=(1, 1, 2)))
     assert "Times vary" in warning
+
+
+def test_an_input_too_small_to_predict_from_is_warned_of():
+    (warning,) = warnings_of(grid(blocks_mib=(1, 2), total_mib=4))
+    assert "too small" in warning

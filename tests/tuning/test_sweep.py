@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -26,7 +28,7 @@ def client():
 
 @pytest.fixture(autouse=True)
 def few_empty_tasks(monkeypatch):
-    monkeypatch.setattr("mr_dask.tuning.sweep._EMPTY_TASKS", 2)
+    monkeypatch.setattr("mr_dask.tuning.measuring._EMPTY_TASKS", 2)
 
 
 @pytest.fixture
@@ -160,3 +162,10 @@ def test_a_report_that_cannot_be_written_is_refused_before_any_run(job, client, 
     with pytest.raises(OutputError, match="report's folder"):
         quick(job, client, report=tmp_path / "text.txt")
     assert "Warm-up" not in capsys.readouterr().err
+
+
+def test_importing_the_package_loads_little_of_the_sweep():
+    code = "import sys, mr_dask; print(*sorted(sys.modules))"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    sweeps = [name for name in loaded if name.startswith(("mr_dask.tuning.", "mr_dask.views"))]
+    assert sweeps == ["mr_dask.tuning.result", "mr_dask.tuning.sweep"]

@@ -1,0 +1,142 @@
+"""Timing a job at each point of a sweep."""
+
+import itertools
+import random
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from dask.system import CPU_COUNT
+from distributed import Client
+
+from mr_dask.cluster.connect import connect, current_scheduler, worker_hosts
+from mr_dask.cluster.local import local_cluster
+from mr_dask.cluster.venue import Venue
+from mr_dask.core.errors import UsageError
+from mr_dask.formats.iterable import IterableInputFormat
+from mr_dask.formats.multiple import MultipleInputs
+from mr_dask.job import Job
+from mr_dask.result import JobResult
+from mr_dask.running import run_to_end
+from mr_dask.stages import compile_job
+from mr_dask.tuning.outputs import Fingerprinting, discarding, fingerprint
+from mr_dask.tuning.points import Crew, Point, choose_crew, describe_point, widest
+from mr_dask.views.wording import counted, format_seconds
+
+_MOST_LOCAL_WORKERS_PER_CORE = 8
+_EMPTY_TASKS = 200
+
+# A block size and a worker count.
+_Place: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    points: list[Point]
+    fingerprints: dict[_Place, int]
+    seconds_per_launch: float
+
+
+def measure(
+    client: Client,
+    jobs: Mapping[int, Job],
+    counts: Sequence[int] | None,
+    repeats: int,
+    progress: bool,
+) -> Measurements:
+    """`jobs` has the job for each block size, and `counts` the rising numbers of workers."""
+    crews = _crews(client, counts)
+    tell = _teller(len(jobs) * len(crews) * (repeats + 1), progress)
+    points, fingerprints = _run_points(client, jobs, crews, repeats, tell)
+    return Measurements(points, fingerprints, _seconds_per_launch(client, widest(points)[0].crew))
+
+
+def with_block_size(source: Any, size: int) -> Any:
+    """A job, or the input of one, with every file in it cut at this size."""
+    if isinstance(source, Job):
+        return replace(source, input=with_block_size(source.input, size))
+    if isinstance(source, MultipleInputs):
+        return MultipleInputs((with_block_size(one, size), mapper) for one, mapper in source.inputs)
+    try:
+        return source._with(block_size=size, min_split_size=1, max_split_size=None)
+    except UsageError:
+        raise UsageError(
+            f"{type(source).__name__} has no block size to vary.\n"
+            "Sweep a job that reads files through a FileInputFormat."
+        ) from None
+
+
+def open_cluster(scheduler: Any, counts: Sequence[int] | None) -> AbstractContextManager[Client]:
+    if scheduler == "synchronous":
+        raise UsageError("A sweep needs workers.\nLeave out the scheduler, or name a real one.")
+    if scheduler is not None or (scheduler := current_scheduler()) is not None:
+        return connect(scheduler)
+    most = counts[-1] if counts else CPU_COUNT
+    if most > (limit := _MOST_LOCAL_WORKERS_PER_CORE * CPU_COUNT):
+        raise UsageError(
+            f"{most:,} workers are too many for {counted(CPU_COUNT, 'core')}.\n"
+            f"Ask for at most {limit}, or name a scheduler. Larger clusters are predicted."
+        )
+    return local_cluster(most)
+
+
+def _crews(client: Client, counts: Sequence[int] | None) -> dict[int, Crew]:
+    hosts = worker_hosts(client)
+    counts = counts or sorted({1, max(len(hosts), 1)})
+    if counts[-1] > len(hosts):
+        raise UsageError(
+            f"The sweep needs {counted(counts[-1], 'worker')}, and the cluster has {len(hosts)}.\n"
+            "Ask for fewer, or add workers first: a sweep never resizes a cluster."
+        )
+    return {count: choose_crew(hosts, count) for count in counts}
+
+
+def _teller(total: int, progress: bool) -> Callable[[str], None]:
+    numbers = itertools.count(1)
+
+    def tell(line: str) -> None:
+        if progress:
+            print(f"[{next(numbers)}/{total}] {line}", file=sys.stderr, flush=True)
+
+    return tell
+
+
+def _run_points(
+    client: Client,
+    jobs: Mapping[int, Job],
+    crews: Mapping[int, Crew],
+    repeats: int,
+    tell: Callable[[str], None],
+) -> tuple[list[Point], dict[_Place, int]]:
+    def run(place: _Place, output: Any, label: str) -> JobResult:
+        size, workers = place
+        result = _run(client, replace(jobs[size], output=output), crews[workers])
+        tell(f"{label}: {describe_point(*place)}, {format_seconds(result.seconds)}")
+        return result
+
+    places = [(size, workers) for workers in crews for size in jobs]
+    fingerprints = {at: fingerprint(run(at, Fingerprinting(), "Warm-up")) for at in places}
+    runs: dict[_Place, list[JobResult]] = {place: [] for place in places}
+    order = random.Random(0)
+    for number in range(1, repeats + 1):
+        # Each round visits every point, in a new order, so a drift in speed favours none.
+        for at in order.sample(places, len(places)):
+            runs[at].append(run(at, discarding(jobs[at[0]].output), f"Round {number}"))
+    points = []
+    for (size, workers), results in runs.items():
+        typical = sorted(results, key=lambda result: result.seconds)[(repeats - 1) // 2]
+        points.append(Point(size, crews[workers], [one.seconds for one in results], typical))
+    return points, fingerprints
+
+
+def _run(client: Client, job: Job, crew: Crew) -> JobResult:
+    return run_to_end(compile_job(job), Venue(client, crew.addresses))
+
+
+def _seconds_per_launch(client: Client, crew: Crew) -> float:
+    """What a task costs when there is nothing to do but launch it."""
+    nothing = IterableInputFormat([(0, 0)] * _EMPTY_TASKS, num_splits=_EMPTY_TASKS)
+    job = Job(nothing, output=discarding(None), num_reducers=0)
+    return _run(client, job, crew).seconds / _EMPTY_TASKS
