@@ -65,8 +65,12 @@ def undecodable(path: str, error: UnicodeDecodeError, offset: int, encoding: str
     """`offset` is that of the bytes that were being decoded."""
     is_utf16 = not offset and error.object[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     likely = "utf-16" if is_utf16 else "cp1252" if encoding == "utf-8" else "utf-8"
+    remedy = f"Pass the file's encoding (--encoding {likely}), or keep going with --errors replace."
+    if not offset and error.object.startswith(b"\x1f\x8b"):
+        remedy = 'The file starts as gzip does. Pass compression="gzip" (--compression gzip).'
+    elif path.endswith((".parquet", ".avro", ".seq")):
+        remedy = "The file is not text. Read it with its own format (--input-format)."
     return InputError(
         f"{describe_place(path, offset + error.start)}: "
-        f"0x{error.object[error.start]:02x} is not valid {encoding.upper()}.\n"
-        f"Pass the file's encoding (--encoding {likely}), or keep going with --errors replace."
+        f"0x{error.object[error.start]:02x} is not valid {encoding.upper()}.\n{remedy}"
     )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from mr_dask.protocol.routing import _NULL
+from mr_dask.protocol.routing import NULL_FOLDER
 from mr_dask.storage.location import Location
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -45,7 +45,7 @@ def _texts(path: str, roots: Collection[str]) -> dict[str, str | None]:
         path = path.rpartition("/")[0]
         name, is_column, text = path.rpartition("/")[2].partition("=")
         if name and is_column and path not in roots:
-            texts.setdefault(unquote(name), None if text == _NULL else unquote(text))
+            texts.setdefault(unquote(name), None if text == NULL_FOLDER else unquote(text))
     return dict(reversed(texts.items()))
 
 

@@ -1,21 +1,15 @@
 """JSON lines as Arrow batches, with the values that reading them one by one gives."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
 import pyarrow
 import pyarrow.compute
 import pyarrow.json
 
-from mr_dask.core.context import TaskContext
-from mr_dask.formats._arrow import MISFITS, table_of
+from mr_dask.formats._record_batches import FEW_ROWS
 from mr_dask.kernel.lines import Block
 
 _EXACT_IN_A_FLOAT = 2.0**53
 # Arrow's parser recurses, and has no limit of its own.
 _MAX_OPENINGS = 10_000
-# Objects keyed by ids make a column for each id, so memory grows as the square of the rows.
-_FEW_ROWS = 256
 _MAX_GROWTH = 6
 
 
@@ -42,37 +36,6 @@ def batches_of_lines(block: Block) -> list[pyarrow.RecordBatch] | None:
     return None if len(table) != len(lines) or may_be_rounded else batches
 
 
-def batches_of_records(
-    records: Sequence[tuple[int, Any]], context: TaskContext
-) -> Iterator[pyarrow.RecordBatch]:
-    for start in range(0, len(records), _FEW_ROWS):
-        yield from _fitting_batches(records[start : start + _FEW_ROWS], context)
-
-
-def _fitting_batches(
-    records: Sequence[tuple[int, Any]], context: TaskContext
-) -> Iterator[pyarrow.RecordBatch]:
-    """Records that cannot share a column's type, such as 1 and "a", get different batches."""
-    rows = [value if isinstance(value, dict) else {"value": value} for _, value in records]
-    try:
-        table = table_of(rows)
-    except (*MISFITS, RecursionError) as error:
-        if half := len(records) // 2:
-            yield from _fitting_batches(records[:half], context)
-            yield from _fitting_batches(records[half:], context)
-        else:
-            context.bad_record(
-                f"this record does not fit an Arrow batch: {error}.\n"
-                "Read the file with a per-record mapper.",
-                offset=records[0][0],
-            )
-        return
-    if table.num_columns:
-        yield from table.to_batches()
-    else:
-        yield pyarrow.RecordBatch.from_struct_array(pyarrow.array(rows))
-
-
 def _look_like_objects(lines: pyarrow.Array) -> bool:
     """Arrow ignores line breaks. But no value can span `}`, a break and `{`, so if every line
     begins and ends like an object and there are as many objects as lines, each line is one."""
@@ -86,9 +49,9 @@ def _look_like_objects(lines: pyarrow.Array) -> bool:
 
 
 def _are_sparse(lines: pyarrow.Array) -> bool:
-    if len(lines) <= _FEW_ROWS:
+    if len(lines) <= FEW_ROWS:
         return False
-    sample = _joined(lines.take(list(range(0, len(lines), len(lines) // _FEW_ROWS))))
+    sample = _joined(lines.take(list(range(0, len(lines), len(lines) // FEW_ROWS))))
     return bool(_parse(sample, None).nbytes > _MAX_GROWTH * len(sample))
 
 

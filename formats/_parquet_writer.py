@@ -2,9 +2,8 @@
 
 import pickle
 import reprlib
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -20,7 +19,7 @@ from mr_dask.formats._rows import pair_to_row
 from mr_dask.protocol.commit import Rewrite
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.routing import PartitionBy
-from mr_dask.storage.stores import explaining
+from mr_dask.protocol.spool import Spool
 
 _MAX_CHUNK_BYTES = MIB
 _MAX_ROW_GROUP_BYTES = 64 * MIB
@@ -50,7 +49,7 @@ class PartWriter(RecordWriter[Any, Any]):
         # Pickled, a row has a known size and is safe from a mapper that reuses its objects.
         self._rows: list[bytes] = []
         self._room = self._chunk_bytes = min(self._budget // 32, _MAX_CHUNK_BYTES)
-        self._tables = tempfile.SpooledTemporaryFile(self._budget // 4 + 1)  # noqa: SIM115
+        self._tables = Spool[pyarrow.Table](self._budget // 4)
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)
@@ -66,11 +65,11 @@ class PartWriter(RecordWriter[Any, Any]):
             self._set_aside()
 
     def close(self) -> None:
-        with self._tables:
+        with closing(self._tables):
             if self._rows:
                 self._set_aside()
             group_bytes = min(self._budget // 4, _MAX_ROW_GROUP_BYTES)
-            row_groups = _joined(self._read_back(), self.schema, group_bytes)
+            row_groups = _joined(self._tables, self.schema, group_bytes)
             _write(row_groups, self._stream, self.schema or _NO_ROWS, self._codec)
 
     def _set_aside(self) -> None:
@@ -80,14 +79,7 @@ class PartWriter(RecordWriter[Any, Any]):
             if not table.num_columns:
                 raise ValueError("they have no columns")
             self.schema = _widest([self.schema, table.schema])
-        with explaining(tempfile.gettempdir(), "set rows aside"):
-            pickle.dump(table, self._tables, pickle.HIGHEST_PROTOCOL)
-
-    def _read_back(self) -> Iterator[pyarrow.Table]:
-        end = self._tables.tell()
-        self._tables.seek(0)
-        while self._tables.tell() < end:
-            yield pickle.load(self._tables)
+        self._tables.add(table)
 
 
 def rewrites_to_one_schema(
@@ -134,10 +126,8 @@ def _joined(
 
 def _widest(schemas: Sequence[pyarrow.Schema | None]) -> pyarrow.Schema | None:
     known = [schema for schema in schemas if schema is not None]
-    if not known:
-        return None
     if all(schema == known[0] for schema in known):
-        return known[0]
+        return next(iter(known), None)
     return pyarrow.unify_schemas(known, promote_options="permissive")
 
 
@@ -164,7 +154,8 @@ def _without_folder_columns(
         if (cell := row.pop(name, field)) is not field and cell != field:
             raise OutputError(
                 f"A row whose {name!r} is {reprlib.repr(cell)} would go to the folder for "
-                f"{reprlib.repr(field)}.\nGive partition_by a name that is not a column's."
+                f"{reprlib.repr(field)}.\n"
+                "Give partition_by (--partition-by) a name that is not a column's."
             )
     return row
 

@@ -79,7 +79,7 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
         """A column for each field. A batch stays within a block, which bounds its size."""
-        from mr_dask.formats._json_batches import batches_of_records
+        from mr_dask.formats._record_batches import batches_of_records
 
         pairs = self.create_record_reader(split, context)
         for offset, block in groupby(pairs, lambda pair: pair[0][0]):

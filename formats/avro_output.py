@@ -1,12 +1,11 @@
 """Writes Avro container files."""
 
-import pickle
-import tempfile
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import partial, reduce
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError, UsageError
@@ -15,11 +14,11 @@ from mr_dask.formats._avro_schema import Shape, schema_of, shape_of, widest
 from mr_dask.formats._rows import pair_to_row
 from mr_dask.formats.avro import AVRO_CODECS, import_fastavro
 from mr_dask.protocol.commit import Rewrite
-from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
+from mr_dask.protocol.spool import Spool
 from mr_dask.storage.location import PathLike
-from mr_dask.storage.stores import explaining
 
 _BLOCK_SIZE = 64 * KIB
 
@@ -35,18 +34,17 @@ class AvroOutputFormat(FileOutputFormat[Any, Any]):
     """
 
     suffix = ".avro"
-    _compresses_itself = True
+    _inner_codecs = tuple(filter(None, AVRO_CODECS))
 
     def __init__(
-        self, path: PathLike, *, schema: dict[str, Any] | None = None, **options: Any
+        self,
+        path: PathLike,
+        *,
+        schema: dict[str, Any] | None = None,
+        **options: Unpack[FileOutputOptions],
     ) -> None:
         super().__init__(path, **options)
         import_fastavro()
-        if self.compression not in tuple(AVRO_CODECS):
-            raise UsageError(
-                f"Avro's compression cannot be {self.compression!r}.\n"
-                f"Give None or one of {', '.join(filter(None, AVRO_CODECS))}."
-            )
         if schema is not None:
             _check_schema(schema)
         self.schema = schema
@@ -115,8 +113,7 @@ class _InferringWriter(RecordWriter[Any, Any]):
         self._stream = stream
         self._codec = codec
         self._rows = PickleBuffer()
-        self._blocks = tempfile.TemporaryFile()  # noqa: SIM115
-        self._block_count = 0
+        self._blocks = Spool[bytes]()
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)
@@ -125,20 +122,13 @@ class _InferringWriter(RecordWriter[Any, Any]):
         except TypeError as error:
             raise _misfit(error) from None
         if self._rows.add(row) >= _BLOCK_SIZE:
-            self._set_aside()
+            self._blocks.add(self._rows.take())
 
     def close(self) -> None:
-        with self._blocks:
-            self._set_aside()
-            self._blocks.seek(0)
-            blocks = (pickle.load(self._blocks) for _ in range(self._block_count))
+        with closing(self._blocks):
+            blocks = chain(self._blocks, [self._rows.take()])
             rows = chain.from_iterable(map(unpickle_block, blocks))
             _write_rows(rows, self._stream, self.shape, self._codec)
-
-    def _set_aside(self) -> None:
-        with explaining(tempfile.gettempdir(), "set rows aside"):
-            pickle.dump(self._rows.take(), self._blocks)
-        self._block_count += 1
 
 
 def _check_schema(schema: Any) -> None:

@@ -156,7 +156,7 @@ class CsvInputFormat(FileInputFormat[int, Any]):
             f"{describe_place(path, offset)}: the row {reprlib.repr(cells)} is {len(cells)} wide, "
             f"but {first} is {len(layout.names)} wide.\n{SKIP_ROWS_REMEDY} If the delimiter is "
             f"not {chr(layout.delimiter)!r}, give it (--delimiter). To skip such rows, set "
-            "max_bad_records."
+            "max_bad_records (--max-bad-records)."
         )
 
     def _batch(

@@ -5,12 +5,12 @@ import re
 import reprlib
 from collections.abc import Sequence
 from numbers import Number
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError
 from mr_dask.formats._rows import pair_to_row, parse_columns, parse_delimiter
-from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.storage.location import PathLike
 
@@ -39,7 +39,7 @@ class CsvOutputFormat(FileOutputFormat[Any, Any]):
         header: bool = True,
         columns: Sequence[str] | None = None,
         escape_formulas: bool = False,
-        **options: Any,
+        **options: Unpack[FileOutputOptions],
     ) -> None:
         super().__init__(path, **options)
         self.delimiter = parse_delimiter(delimiter)

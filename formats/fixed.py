@@ -29,7 +29,7 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
         if self.record_length > (limit := current_attempt().settings.max_record_size):
             raise UsageError(
                 f"record_length is over the limit of {format_size(limit)}.\n"
-                "Check it, or raise mr-dask.max-record-size."
+                "Check record_length (--record-length), or raise mr-dask.max-record-size."
             )
         return ChainedReader(self._runs(split, context))
 

@@ -36,14 +36,14 @@ class JsonLinesInputFormat(FileInputFormat[int, Any]):
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
-        from mr_dask.formats._json_batches import batches_of_lines, batches_of_records
+        from mr_dask.formats._json_batches import batches_of_lines
+        from mr_dask.formats._record_batches import batches_of_records
 
         for block in line_blocks(split, context):
-            batches = batches_of_lines(block) or batches_of_records(
-                [*_parsed(block, context)], context
-            )
+            batches = batches_of_lines(block)
+            records = [] if batches else list(_parsed(block, context))
             current_attempt().record_offset = None
-            yield from batches
+            yield from batches or batches_of_records(records, context)
 
 
 def _parsed(block: Block, context: TaskContext) -> Iterator[tuple[int, Any]]:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
 from mr_dask.protocol.commit import Rewrite
-from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.storage.location import PathLike
 
 if TYPE_CHECKING:
     import pyarrow
-
-_CODECS = ("snappy", "gzip", "zstd", "lz4", "brotli")
 
 
 class ParquetOutputFormat(FileOutputFormat[Any, Any]):
@@ -25,26 +23,21 @@ class ParquetOutputFormat(FileOutputFormat[Any, Any]):
 
     Args:
         schema: The columns and their types. By default, the narrowest that hold every row.
-        compression: The codec inside the files: snappy, gzip, zstd, lz4, brotli or None.
+        compression: Inside the files: snappy (the default), gzip, zstd, lz4, brotli or None.
     """
 
     suffix = ".parquet"
-    _compresses_itself = True
+    _inner_codecs = ("snappy", "gzip", "zstd", "lz4", "brotli")
 
     def __init__(
         self,
         path: PathLike,
         *,
         schema: pyarrow.Schema | None = None,
-        compression: str | None = "snappy",
-        **options: Any,
+        **options: Unpack[FileOutputOptions],
     ) -> None:
-        super().__init__(path, compression=compression, **options)
-        if compression is not None and compression not in _CODECS:
-            raise UsageError(
-                f"Parquet's compression cannot be {compression!r}.\n"
-                f"Give None or one of {', '.join(_CODECS)}."
-            )
+        defaults: FileOutputOptions = {"compression": "snappy"}
+        super().__init__(path, **(defaults | options))
         if schema is not None:
             import pyarrow
 

@@ -4,7 +4,7 @@ import os
 import reprlib
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO, Literal, TypeAlias
+from typing import Any, BinaryIO, Literal, TypeAlias, Unpack
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
@@ -24,7 +24,7 @@ from mr_dask.formats._writables import (
     writable,
 )
 from mr_dask.protocol.commit import Rewrite
-from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.storage.compression import compress
 from mr_dask.storage.location import PathLike
@@ -47,7 +47,7 @@ class SequenceFileOutputFormat(FileOutputFormat[Any, Any]):
     """
 
     suffix = ".seq"
-    _compresses_itself = True
+    _inner_codecs = tuple(CODEC_CLASSES)
 
     def __init__(
         self,
@@ -56,14 +56,9 @@ class SequenceFileOutputFormat(FileOutputFormat[Any, Any]):
         key_class: str | None = None,
         value_class: str | None = None,
         compression_type: Literal["block", "record"] = "block",
-        **options: Any,
+        **options: Unpack[FileOutputOptions],
     ) -> None:
         super().__init__(path, **options)
-        if self.compression not in (None, *CODEC_CLASSES):
-            raise UsageError(
-                f"A SequenceFile's compression cannot be {self.compression!r}.\n"
-                f"Give None or one of {', '.join(CODEC_CLASSES)}."
-            )
         if compression_type not in ("block", "record"):
             raise UsageError(
                 f'compression_type cannot be {compression_type!r}.\nGive "block" or "record".'

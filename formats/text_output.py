@@ -1,12 +1,12 @@
 """Pairs as lines of text."""
 
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
 from mr_dask.kernel.text_writer import LineWriter
-from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.storage.location import PathLike
 
@@ -27,7 +27,7 @@ class TextOutputFormat(FileOutputFormat[Any, Any]):
         *,
         separator: str = "\t",
         allow_line_breaks: bool = False,
-        **options: Any,
+        **options: Unpack[FileOutputOptions],
     ) -> None:
         super().__init__(path, **options)
         if not isinstance(separator, str) or (

@@ -12,7 +12,13 @@ from mr_dask.core.sizes import Size, format_size, parse_size
 from mr_dask.protocol import compressed
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
-from mr_dask.protocol.splitting import DEFAULT_BLOCK_SIZE, FileLayout, balance, check_split_count
+from mr_dask.protocol.splitting import (
+    DEFAULT_BLOCK_SIZE,
+    FileLayout,
+    balance,
+    check_split_count,
+    compute_split_size,
+)
 from mr_dask.storage.block_locations import BlockLocation, locate_blocks
 from mr_dask.storage.compression import codec_for
 from mr_dask.storage.listing import list_files
@@ -150,11 +156,10 @@ class FileInputFormat(InputFormat[K, V]):
             block, reason = file.block_size, "the file's own block size"
         else:
             block, reason = DEFAULT_BLOCK_SIZE, "the default block size"
-        size = block
-        if isinstance(self.max_split_size, int) and self.max_split_size < size:
-            size, reason = self.max_split_size, "max_split_size"
-        if self.min_split_size > size:
-            size, reason = self.min_split_size, "min_split_size"
+        limit = None if self.max_split_size == AUTO else self.max_split_size
+        size = compute_split_size(block, self.min_split_size, limit)
+        if size != block:
+            reason = "max_split_size" if size == limit else "min_split_size"
         return block, size, reason
 
     def _whole_reason(self, file: FileStatus) -> str | None:
@@ -202,5 +207,5 @@ def _check_count(layouts: Sequence[FileLayout]) -> None:
         size = format_size(min(layout.split_size for layout in cut))
         check_split_count(
             sum(layout.split_count for layout in cut),
-            f"Each is {size}: give a larger block size, with its unit (such as 128MiB)",
+            f"Each is {size}: give a larger block size, with its unit (--block-size 128MiB)",
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, BinaryIO, final
+from typing import Any, BinaryIO, TypedDict, final
 
 from fsspec.core import split_protocol
 from fsspec.implementations.local import LocalFileSystem
@@ -29,6 +29,15 @@ from mr_dask.storage.stores import store_of
 _ROUTED_UPLOAD_BYTES = 5 * MIB
 
 
+class FileOutputOptions(TypedDict, total=False):
+    """The keyword arguments that every file format passes on to FileOutputFormat."""
+
+    overwrite: bool
+    compression: str | None
+    storage_options: Mapping[str, Any] | None
+    partition_by: str | Sequence[str] | None
+
+
 class FileOutputFormat(OutputFormat[K, V]):
     """Writes a part file per task, and commits them all or none. Override `create_writer`.
 
@@ -45,8 +54,8 @@ class FileOutputFormat(OutputFormat[K, V]):
     """
 
     suffix = ""
-    # True if `compression` is a codec inside the format, which the subclass checks and applies.
-    _compresses_itself = False
+    # The codecs of a format that applies `compression` itself, inside its files.
+    _inner_codecs: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -62,8 +71,13 @@ class FileOutputFormat(OutputFormat[K, V]):
         self.overwrite = overwrite
         self.compression = compression
         self.partition_by = None if partition_by is None else parse_partition_by(partition_by)
-        self._outer_codec = None if self._compresses_itself else compression
-        self._codec_suffix = "" if self._outer_codec is None else suffix_of(self._outer_codec)
+        if self._inner_codecs and compression not in (None, *self._inner_codecs):
+            raise UsageError(
+                f"{type(self).__name__}'s compression cannot be {compression!r}.\n"
+                f"Give None or one of {', '.join(self._inner_codecs)} (--output-compression)."
+            )
+        self._outer_codec = None if self._inner_codecs else compression
+        self._codec_suffix = suffix_of(self._outer_codec)
 
     @property
     def path(self) -> str:

@@ -17,6 +17,7 @@ from mr_dask.protocol.lines import line_blocks
 from mr_dask.storage.block_locations import BlockLocation, bytes_by_host
 from mr_dask.storage.compression import decompressing
 from mr_dask.storage.ranges import open_stored
+from mr_dask.storage.raw_reader import RawReader
 from mr_dask.storage.seek_index import SeekIndex
 from mr_dask.storage.status import FileStatus
 
@@ -120,19 +121,13 @@ def mark_bytes(mark: bytes | str, name: str, encoding: str = "utf-8") -> bytes:
         ) from None
 
 
-class _ShowingProgress(io.RawIOBase):
+class _ShowingProgress(RawReader):
     """Counts progress in plain bytes, in place of the stored ones that are read beneath it."""
 
     def __init__(self, plain: Any, start: int) -> None:
         self._plain = plain
         self._attempt = current_attempt()
         self._origin = start - self._attempt.bytes_done
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return int(self._plain.seek(offset, whence))

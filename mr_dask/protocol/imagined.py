@@ -59,7 +59,9 @@ class _Imagined(FileInputFormat[None, None]):
     def block_locations(self, file: FileStatus) -> Sequence[BlockLocation]:
         size = self.block_size or DEFAULT_BLOCK_SIZE
         offsets = range(0, self.length, size)
-        check_split_count(len(offsets), "Give a larger block size, with its unit (such as 128MiB)")
+        check_split_count(
+            len(offsets), "Give a larger block size, with its unit (--block-size 128MiB)"
+        )
         return [
             BlockLocation(
                 offset,

@@ -144,7 +144,8 @@ def _check_visible(locations: Sequence[Location], planner: tuple[str, int]) -> N
         if "memory" in location.protocols and planner != _this_process():
             raise ClusterError(
                 f"A worker cannot see {location.url}: memory:// is private to one process.\n"
-                'Put the input in files, or run with scheduler="synchronous".'
+                'Put the input in files, or run with scheduler="synchronous" '
+                "(--scheduler synchronous)."
             )
         try:
             info_of(location)

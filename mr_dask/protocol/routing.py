@@ -2,24 +2,21 @@
 
 import datetime
 import numbers
-import pickle
 import re
 import reprlib
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import lru_cache
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
-from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
-from mr_dask.storage.stores import explaining
+from mr_dask.protocol.spool import Spool
 
 PartitionBy: TypeAlias = str | tuple[str, ...]
 OpenWriter: TypeAlias = Callable[[str], AbstractContextManager[RecordWriter[Any, Any]]]
@@ -29,7 +26,7 @@ MAX_OPEN_WRITERS = 8
 _OVERFLOW_FILES = 16
 _OVERFLOW_BLOCK_BYTES = 64 * KIB
 _MAX_NAME_BYTES = 255
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 # Readers skip a name that starts with an underscore or a dot.
 _COLUMN = re.compile(r"[^\W_][\w-]*")
 
@@ -39,8 +36,9 @@ def parse_partition_by(given: str | Sequence[str]) -> PartitionBy:
     are_names = all(isinstance(name, str) and _COLUMN.fullmatch(name) for name in columns)
     if not columns or not are_names or len(set(columns)) < len(columns):
         raise UsageError(
-            f"partition_by cannot be {given!r}.\nGive a name for the key, or a list of different "
-            "names for its first fields. A name has letters and digits, and then also _ and -."
+            f"partition_by cannot be {given!r}.\n"
+            "Give a name for the key (--partition-by), or a list of different names for its first "
+            "fields. A name has letters and digits, and then also _ and -."
         )
     return given if isinstance(given, str) else tuple(given)
 
@@ -51,7 +49,8 @@ def folder_for(key: Any, partition_by: PartitionBy) -> str:
     if not isinstance(key, tuple) or len(key) < len(partition_by):
         raise UsageError(
             f"The key {reprlib.repr(key)} has no field for each of partition_by="
-            f"{list(partition_by)}.\nYield tuples as keys, or give one name for the whole key."
+            f"{list(partition_by)}.\n"
+            "Yield tuples as keys, or give partition_by (--partition-by) one name for the key."
         )
     return "/".join(map(_folder_name, partition_by, map(_text_of, key)))
 
@@ -67,7 +66,8 @@ def _text_of(field: Any) -> str | bytes | None:
         return str(field)
     raise UsageError(
         f"A folder cannot be named after the {type(field).__name__} {reprlib.repr(field)}.\n"
-        "Use text, numbers or dates as keys, and for tuples give partition_by a list of names."
+        "Use text, numbers or dates as keys, and for tuples give partition_by "
+        "(--partition-by) a list of names."
     )
 
 
@@ -84,7 +84,7 @@ def _folder_name(column: str, text: str | bytes | None) -> str:
 
 def _escaped(text: str | bytes | None) -> str:
     if text is None:
-        return _NULL
+        return NULL_FOLDER
     if isinstance(text, bytes):
         escaped = quote(text, safe="")
     else:
@@ -93,7 +93,7 @@ def _escaped(text: str | bytes | None) -> str:
             char if char.isalnum() else quote(char, safe="", errors="surrogatepass")
             for char in text
         )
-    return f"%5F{escaped[1:]}" if escaped == _NULL else escaped
+    return f"%5F{escaped[1:]}" if escaped == NULL_FOLDER else escaped
 
 
 def write_routed(
@@ -126,32 +126,26 @@ def _route(routed: Iterable[_Routed], open_writer: OpenWriter, depth: int) -> No
 
 
 class _Overflow(ExitStack):
-    """Pairs set aside in nameless files, which not even a killed worker leaves behind."""
+    """Pairs set aside, each folder's in one of a few groups."""
 
     def __init__(self, depth: int) -> None:
         super().__init__()
         self._depth = depth
         self._buffers: dict[int, PickleBuffer] = defaultdict(PickleBuffer)
-        self._files: dict[int, IO[bytes]] = {}
+        self._blocks: dict[int, Spool[bytes]] = defaultdict(
+            lambda: self.enter_context(closing(Spool()))
+        )
 
     def add(self, record: _Routed) -> None:
         number = hash((self._depth, record[0])) % _OVERFLOW_FILES
         if self._buffers[number].add(record) >= _OVERFLOW_BLOCK_BYTES:
-            with explaining(tempfile.gettempdir(), "set pairs aside"):
-                if number not in self._files:
-                    self._files[number] = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                pickle.dump(self._buffers[number].take(), self._files[number])
-                self._files[number].flush()
+            self._blocks[number].add(self._buffers[number].take())
 
     def groups(self) -> Iterator[Iterator[_Routed]]:
         return map(self._read_back, self._buffers)
 
     def _read_back(self, number: int) -> Iterator[_Routed]:
-        if number in self._files:
-            with self._files[number] as file:
-                end = file.tell()
-                file.seek(0)
-                while file.tell() < end:
-                    current_attempt().stop_if_cancelled()
-                    yield from unpickle_block(pickle.load(file))
+        with closing(self._blocks[number]) as blocks:
+            for block in blocks:
+                yield from unpickle_block(block)
         yield from unpickle_block(self._buffers[number].take())

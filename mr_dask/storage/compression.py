@@ -37,6 +37,7 @@ CODEC_NAMES = tuple(_CODECS)
 _BY_SUFFIX = {codec.suffix: name for name, codec in reversed(_CODECS.items())} | {
     ".gzip": "gzip",
     ".bgz": "gzip",
+    ".dz": "gzip",
     ".bzip2": "bz2",
     ".lzma": "xz",
     ".zstd": "zstd",

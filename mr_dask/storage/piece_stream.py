@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, TypeAlias
 
 from mr_dask.core.attempt import current_attempt
+from mr_dask.storage.raw_reader import RawReader
 
 # Given an offset: a place at or before it, and the bytes from there on, which are made lazily.
 Resume: TypeAlias = Callable[[int], tuple[int, Iterator[bytes]]]
@@ -16,24 +17,14 @@ def open_pieces(resume: Resume, stored: BinaryIO) -> BinaryIO:
     return io.BufferedReader(_PieceStream(resume, stored))
 
 
-class _PieceStream(io.RawIOBase):
+class _PieceStream(RawReader):
     def __init__(self, resume: Resume, stored: BinaryIO) -> None:
         self._stored = stored
         self._resume = resume
         self._attempt = current_attempt()
-        self._position = 0
         self._pieces: Iterator[bytes] | None = None
         self._piece = b""
         self._piece_start = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_CUR:

@@ -13,6 +13,7 @@ from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage import http
 from mr_dask.storage.location import Location, describe_failure
 from mr_dask.storage.piece_stream import open_pieces
+from mr_dask.storage.raw_reader import RawReader
 from mr_dask.storage.status import FileStatus, check_unchanged, info_of, input_changed
 
 T = TypeVar("T")
@@ -36,21 +37,12 @@ def open_stored(file: FileStatus, start: int = 0, end: int | None = None) -> Bin
     return io.BufferedReader(kind(file, start, end, attempt), buffer_size)
 
 
-class _StoredFile(io.RawIOBase):
+class _StoredFile(RawReader):
     def __init__(self, file: FileStatus, start: int, end: int | None, attempt: Attempt) -> None:
         self._file = file
         self._position = start
         self._end = file.length if end is None else min(end + _OVERHANG, file.length)
         self._attempt = attempt
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         offset += (0, self._position, self._file.length)[whence]

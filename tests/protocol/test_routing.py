@@ -12,7 +12,7 @@ from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.protocol import routing
 from mr_dask.protocol.routing import folder_for
 
-AWKWARD = ["a/b", "..", "", "_x", "a%2Fb", "a b+c", "[1]*?", "é", "x=y", None, routing._NULL]
+AWKWARD = ["a/b", "..", "", "_x", "a%2Fb", "a b+c", "[1]*?", "é", "x=y", None, routing.NULL_FOLDER]
 
 
 def test_awkward_keys_get_safe_distinct_folders_that_read_back(place):
@@ -33,7 +33,7 @@ def test_hdfs_takes_names_with_characters_that_it_forbids_unescaped(place):
 
 
 def test_pyarrow_recovers_the_keys_from_the_folders(tmp_path):
-    keys = [key for key in AWKWARD if key != routing._NULL]
+    keys = [key for key in AWKWARD if key != routing.NULL_FOLDER]
     write_parts(TextOutputFormat(tmp_path / "out", partition_by="k"), [(k, 1) for k in keys])
 
     files = pyarrow.dataset.dataset(tmp_path / "out", format="csv", partitioning="hive")
