@@ -93,4 +93,6 @@ def _check_count(name: str, given: Any, least: int, most: int | None = None) -> 
 def _refuse(name: str, given: Any, remedy: str) -> None:
     text = redact(given) if isinstance(given, str) else given
     shown = getattr(given, "__qualname__", None) or reprlib.repr(text)
+    if inspect.isfunction(given):
+        shown += f"({', '.join(inspect.signature(given).parameters)})"
     raise UsageError(f"The job's {name} cannot be {shown}.\n{remedy}")

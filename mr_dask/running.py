@@ -6,9 +6,11 @@ import atexit
 import threading
 import uuid
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from mr_dask.cluster.venue import Venue
+from mr_dask.core.errors import UsageError
 from mr_dask.core.history import Progress
 from mr_dask.core.settings import load_settings
 from mr_dask.result import JobResult
@@ -16,6 +18,9 @@ from mr_dask.tasks.program import Program
 
 if TYPE_CHECKING:
     from mr_dask.cluster.driver import Driver
+
+# Why no run may start, while the command is loading a job's file.
+refusal: ContextVar[str] = ContextVar("refusal", default="")
 
 
 class RunningJob:
@@ -79,6 +84,9 @@ def run_to_end(program: Program, venue: Venue) -> JobResult:
 
 
 def _make_driver(program: Program, venue: Venue) -> Driver:
+    if reason := refusal.get():
+        raise UsageError(reason)
+
     from mr_dask.cluster.driver import Driver
 
     run_id, settings = uuid.uuid4().hex, load_settings()

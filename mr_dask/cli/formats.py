@@ -3,7 +3,9 @@
 import codecs
 import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+import os.path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,6 +15,8 @@ from mr_dask.core.errors import UsageError
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
 from mr_dask.storage.compression import CODEC_NAMES, suffix_of
+from mr_dask.storage.location import locate
+from mr_dask.storage.manifest import published_sizes
 
 # The others' keys are only places in a file.
 KEYED_FORMATS = ("keyvalue", "sequence", "pairs")
@@ -27,6 +31,7 @@ _CLASS_PREFIXES = {
 }
 _CODEC_SUFFIXES = set(map(suffix_of, CODEC_NAMES))
 _BINARY_SUFFIXES = {".seq": "sequence", ".parquet": "parquet", ".avro": "avro", ".pairs": "pairs"}
+_SUFFIXES = _BINARY_SUFFIXES | {".csv": "csv", ".jsonl": "jsonl"}
 
 
 def build_input(
@@ -51,7 +56,9 @@ def build_output(
             remedy = "Leave it out." if writing.is_null else "Name a folder with --output."
             raise UsageError(f"{flag_of(min(unused))} has no files to apply to.\n{remedy}")
         return formats.NullOutputFormat() if writing.is_null else None
-    kind = _format_class(writing.output_format or "text", "OutputFormat")
+    kind = _format_class(
+        writing.output_format or format_of(writing.output) or "text", "OutputFormat"
+    )
     built: OutputFormat[Any, Any] = kind(
         writing.output, **output_arguments(kind, writing, storage_options)
     )
@@ -70,15 +77,33 @@ def output_arguments(
     return _arguments(kind, options, "--output-format", ignored=("output", "output_format"))
 
 
-def suffix_within_codec(path: str) -> str:
+def _suffix_within_codec(path: str) -> str:
     """Such as ".csv" for both "a.csv" and "a.csv.gz"."""
     name = PurePosixPath(path.lower())
     return (PurePosixPath(name.stem) if name.suffix in _CODEC_SUFFIXES else name).suffix
 
 
+def format_of(path: str) -> Any:
+    """The name of the format that a path's suffix stands for, if any."""
+    return _SUFFIXES.get(_suffix_within_codec(path))
+
+
 def binary_format_of(path: str) -> Any:
     """The name of the format that a path's suffix stands for, unless that is a kind of text."""
-    return _BINARY_SUFFIXES.get(suffix_within_codec(path))
+    return _BINARY_SUFFIXES.get(_suffix_within_codec(path))
+
+
+def with_evident_format(paths: Sequence[str] | None, reading: InputOptions) -> InputOptions:
+    """Text is the default, but not for files that all name a format which is never text."""
+    if reading.input_format:
+        return reading
+    names = {binary_format_of(file) for path in paths or () for file in _parts_of(path)} - {"pairs"}
+    return replace(reading, input_format=names.pop()) if len(names) == 1 else reading
+
+
+def _parts_of(path: str) -> Iterable[str]:
+    """The parts of an earlier job's local output, or else the path itself."""
+    return (published_sizes(locate(path)) if os.path.isdir(path) else None) or [path]
 
 
 def _format_class(name: str, role: str) -> Any:

@@ -6,10 +6,14 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from mr_dask.core.errors import UsageError
+from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.job import Job
+from mr_dask.running import refusal
 
 _PARTS = ("mapper", "combiner", "reducer", "partitioner")
+_MISNAMED = {"map": "mapper", "reduce": "reducer"}
+_MODULE = "__mr_dask_job__"
+_USE_A_GUARD = 'Put what it does as a script under `if __name__ == "__main__":`.'
 
 
 def load_job_file(reference: str) -> Job | dict[str, Any]:
@@ -32,6 +36,16 @@ def load_job_file(reference: str) -> Job | dict[str, Any]:
             f"{file} {problem} (it has: {', '.join(jobs) or 'none'}).\n"
             f"Name a Job at the file's top level, as {file}:NAME."
         )
+    return _parts(file, namespace)
+
+
+def _parts(file: str, namespace: dict[str, Any]) -> dict[str, Any]:
+    for wrong, right in _MISNAMED.items():
+        if getattr(namespace.get(wrong), "__module__", None) == _MODULE and right not in namespace:
+            raise UsageError(
+                f"{file} defines {wrong}, but no {right}.\n"
+                f"Rename it to {right}, or add `{right} = None` if the job has none."
+            )
     if not (parts := {part: namespace[part] for part in _PARTS if part in namespace}):
         raise UsageError(
             f"{file} defines no job.\n"
@@ -45,20 +59,24 @@ def _execute(file: Path) -> dict[str, Any]:
         raise UsageError(f"{file}: there is no such file.\nGive the path of a Python file.")
     path = file.resolve()
     sys.path.insert(0, str(path.parent))
+    # A run would ignore the command's options, and write its output even under `plan`.
+    token = refusal.set(f"The file runs a job while the command is loading it.\n{_USE_A_GUARD}")
     try:
         # No module is left behind, so the file's functions reach the workers by value.
-        return runpy.run_path(str(path), run_name="__mr_dask_job__")
+        return runpy.run_path(str(path), run_name=_MODULE)
     except SystemExit:
-        raise UsageError(
-            f"{file} exited while it was being loaded.\n"
-            'Put what it does as a script under `if __name__ == "__main__":`.'
-        ) from None
+        raise UsageError(f"{file} exited while it was being loaded.\n{_USE_A_GUARD}") from None
     except Exception as error:
-        raise UsageError(f"{file} could not be loaded.\n{_users_traceback(error, path)}") from None
+        raise UsageError(_explain(error, file, path)) from None
+    finally:
+        refusal.reset(token)
 
 
-def _users_traceback(error: Exception, path: Path) -> str:
+def _explain(error: Exception, file: Path, path: Path) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename != str(path):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    if frames and isinstance(error, MapReduceError):
+        return f"{file}, line {frames.tb_lineno}: {error}"
+    users_part = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    return f"{file} could not be loaded.\n{users_part}"

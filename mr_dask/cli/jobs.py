@@ -9,12 +9,12 @@ from typing import Any
 from mr_dask import formats
 from mr_dask.cli.built_in import BUILT_IN_JOBS, built_in_parts
 from mr_dask.cli.formats import (
-    binary_format_of,
     build_input,
     build_output,
     input_arguments,
     output_arguments,
     parameter_names,
+    with_evident_format,
 )
 from mr_dask.cli.job_file import load_job_file
 from mr_dask.cli.options import InputOptions, JobOptions, OutputOptions, SplitOptions, given
@@ -22,6 +22,8 @@ from mr_dask.core.errors import UsageError
 from mr_dask.job import Job
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions
 from mr_dask.protocol.file_output import FileOutputFormat
+
+_FILE_ARGUMENTS = ("paths", *FileOptions.__annotations__)
 
 
 def build_job(
@@ -35,24 +37,24 @@ def build_job(
     settings = given(details)
     if settings.pop("pattern", None) is not None and name != "grep":
         raise UsageError("--pattern applies only to grep.\nLeave it out.")
-    if name in BUILT_IN_JOBS:
-        reading = _format_by_suffix(paths, reading)
-        found: Job | dict[str, Any] = built_in_parts(name, details.pattern, reading)
-    else:
-        found = load_job_file(name)
+    found = None if name in BUILT_IN_JOBS else load_job_file(name)
+    stem = Path(name).stem
     if isinstance(found, Job):
         settings["files"] = (*found.files, *settings.get("files", ()))
         return replace(
             found,
             input=_changed_input(found.input, paths, reading, splitting),
             output=_changed_output(found.output, writing, reading.storage_options),
+            name=found.name or stem,
             **settings,
         )
+    reading = with_evident_format(paths, reading)
+    parts = found or built_in_parts(name, details.pattern, reading)
     return Job(
-        input=build_input(paths, _format_by_suffix(paths, reading), splitting),
+        input=build_input(paths, reading, splitting),
         output=build_output(writing, reading.storage_options),
-        name=Path(name).stem,
-        **found | settings,
+        name=stem,
+        **parts | settings,
     )
 
 
@@ -60,16 +62,8 @@ def job_to_plan(
     name: str | None, paths: Sequence[str] | None, reading: InputOptions, splitting: SplitOptions
 ) -> Job:
     if name is None:
-        return Job(build_input(paths, _format_by_suffix(paths, reading), splitting))
+        return Job(build_input(paths, with_evident_format(paths, reading), splitting))
     return build_job(name, paths, reading, splitting, OutputOptions(), JobOptions())
-
-
-def _format_by_suffix(paths: Sequence[str] | None, reading: InputOptions) -> InputOptions:
-    """Text is the default, but not for paths that all name a format which is never text."""
-    names = {binary_format_of(path) for path in paths or ()} - {"pairs"}
-    if reading.input_format or len(names) != 1:
-        return reading
-    return replace(reading, input_format=names.pop())
 
 
 def _changed_input(
@@ -124,6 +118,3 @@ def _made_again(old: Any, changes: Mapping[str, Any]) -> Any:
             "Set them in the job's file."
         ) from None
     return type(old)(**kept, **changes)
-
-
-_FILE_ARGUMENTS = ("paths", *FileOptions.__annotations__)

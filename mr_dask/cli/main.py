@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 from mr_dask.cli.cat import cat
 from mr_dask.cli.options import with_option_groups
 from mr_dask.cli.plan import plan
-from mr_dask.cli.run import run
+from mr_dask.cli.run import RunCommand, run
 from mr_dask.cli.streaming import StreamingCommand, streaming
 from mr_dask.cli.sweep import sweep
 from mr_dask.cli.terminal import tell
@@ -72,7 +72,8 @@ def _describe(
     """MapReduce over files, on Dask."""
 
 
-for command in (run, plan, cat, sweep):
+app.command(cls=RunCommand)(with_option_groups(run))
+for command in (plan, cat, sweep):
     app.command()(with_option_groups(command))
 app.command(cls=StreamingCommand)(with_option_groups(streaming))
 

@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
+from mr_dask.cli.terminal import tell
+
 InputFormatName: TypeAlias = Literal[
     "text", "keyvalue", "nline", "fixed", "whole", "csv", "jsonl", "sequence", "parquet", "avro",
     "pairs",
@@ -17,6 +19,7 @@ InputFormatName: TypeAlias = Literal[
 OutputFormatName: TypeAlias = Literal[
     "text", "csv", "jsonl", "sequence", "parquet", "avro", "pairs", "null"
 ]
+_PLAUSIBLE_BYTES = 1024
 
 
 def panel(title: str) -> Callable[..., Any]:
@@ -26,6 +29,16 @@ def panel(title: str) -> Callable[..., Any]:
         )
 
     return option
+
+
+def _warn_of_missing_unit(size: str | None) -> str | None:
+    if size and size.isdecimal() and 1 < int(size) <= _PLAUSIBLE_BYTES:
+        tell(f"Warning: a size of {size} is {size} bytes. For more, add a unit, as in {size}MiB.")
+    return size
+
+
+def _size(name: str, help: str) -> Any:
+    return _splits(name, "SIZE", help, callback=_warn_of_missing_unit)
 
 
 _input, _splits, _output, _job, _cluster = map(
@@ -106,14 +119,13 @@ class SplitOptions:
     """How to cut the input."""
 
     block_size: Annotated[
-        str | None, _splits("--block-size", "SIZE", "Default: the file's own, else 128MiB.")
+        str | None, _size("--block-size", "Default: the file's own, else 128MiB.")
     ] = None
     min_split_size: Annotated[
-        str | None, _splits("--min-split-size", "SIZE", "Makes splits larger than a block.")
+        str | None, _size("--min-split-size", "Makes splits larger than a block.")
     ] = None
     max_split_size: Annotated[
-        str | None,
-        _splits("--max-split-size", "SIZE", "Makes splits smaller. 'auto' gives every core work."),
+        str | None, _size("--max-split-size", "Makes splits smaller. 'auto' gives every core work.")
     ] = None
     combine: Annotated[bool, _splits("--combine", "", "Let small files share a split.")] = False
 

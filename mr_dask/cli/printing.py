@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mr_dask.cli.formats import KEYED_FORMATS, binary_format_of, build_input, suffix_within_codec
+from mr_dask.cli.formats import KEYED_FORMATS, binary_format_of, build_input, format_of
 from mr_dask.cli.options import InputOptions, SplitOptions, given
 from mr_dask.cli.terminal import print_bytes, print_pairs
 from mr_dask.core.context import TaskContext, using_context
@@ -29,25 +29,25 @@ def print_files(paths: Sequence[str], reading: InputOptions) -> None:
     wants_records = given(reading).keys() - {*_LISTING_OPTIONS, "no_header"}
     header = None
     for file in files:
-        name: Any = reading.input_format or _format_of(file)
+        name: Any = reading.input_format or _safe_binary_format(file)
         if name is None and not wants_records:
             with _whole(file).open() as stream:
                 first = stream.readline(_LONGEST_HEADER)
                 if not first.startswith(_SEQUENCE_MAGIC):
                     # The parts of a CSV output join into one table.
-                    has_header = suffix_within_codec(file.path) == ".csv" and not reading.no_header
+                    has_header = format_of(file.path) == "csv" and not reading.no_header
                     is_repeated = has_header and first == header
                     header = (first or header) if has_header else None
                     print_bytes(_lines(b"" if is_repeated else first, stream))
                     continue
             name = "sequence"
-        name = name or {".csv": "csv", ".jsonl": "jsonl"}.get(suffix_within_codec(file.path))
+        name = name or format_of(file.path)
         reader = build_input(paths, replace(reading, input_format=name), SplitOptions())
         pairs = _records(reader, file)
         print_pairs(pairs if name in KEYED_FORMATS else ((None, value) for _, value in pairs))
 
 
-def _format_of(file: FileStatus) -> Any:
+def _safe_binary_format(file: FileStatus) -> Any:
     name = binary_format_of(file.path)
     if name == "pairs":
         raise UsageError(

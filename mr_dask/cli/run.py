@@ -1,8 +1,9 @@
 """`mr-dask run`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mr_dask.cli.options import (
     InputOptions,
@@ -16,10 +17,16 @@ from mr_dask.cli.options import (
 from mr_dask.core.errors import UsageError
 
 
+class RunCommand(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer would show the hidden paths too, as if they could stand without --input."""
+        return ["JOB", "[OPTIONS]"]
+
+
 def run(
     job: JobName,
     # What a shell makes of an unquoted glob after --input.
-    more_paths: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="PATH")] = None,
+    more_paths: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
     *,
     paths: InputPaths = None,
     reading: InputOptions,

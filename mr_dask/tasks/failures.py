@@ -58,7 +58,7 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
         text = f"{place}: {name}: {error}" if place else f"{name}: {error}"
         details = _traceback_of(error)
         if place:
-            details = f"{place}:\n{details}{_remedy(monitor)}"
+            details = f"{place}:\n{details}{_remedy(error, monitor)}"
     is_past_allowance = any("max_bad_records" in note for note in notes)
     return Failure(
         redact(text.partition("\n")[0])[:_MAX_SUMMARY],
@@ -81,7 +81,9 @@ def _place_of_record(monitor: Monitor) -> str | None:
     return f"{redact(path)}, {key}" if path else f"At {key}"
 
 
-def _remedy(monitor: Monitor) -> str:
+def _remedy(error: BaseException, monitor: Monitor) -> str:
+    if isinstance(error, TypeError) and "kernel.groups.Values'" in str(error):
+        return "A key's values are a stream. To count or index them, take list(values) first."
     context, calls = monitor.contexts[0], monitor.first_calls
     can_skip = context.split is not None and calls and not context._max_bad_records
     skip = ", or skip such records with max_bad_records (--max-bad-records)" if can_skip else ""

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 from pathlib import Path
@@ -83,6 +84,44 @@ def test_the_built_in_jobs_take_rows_pairs_and_bytes():
 def test_a_suffix_chooses_a_format_that_is_never_text():
     printed("wordcount -i in.txt -o out --output-format parquet")
     assert json.loads(printed("grep -e the -i out/*.parquet")) == {"key": "the", "value": 2}
+
+
+def test_one_run_reads_the_folder_that_another_wrote():
+    printed("wordcount -i in.txt -o out --output-format parquet")
+    assert json.loads(printed("grep -e the -i out")) == {"key": "the", "value": 2}
+    assert "--input-format" in run("grep -e the -i out in.txt").err
+
+
+def test_an_outputs_suffix_chooses_its_format_unless_one_is_named():
+    printed("wordcount -i in.txt -o a.parquet")
+    printed("wordcount -i in.txt -o b.parquet --output-format text")
+    assert Path("a.parquet/part-r-00000.parquet").exists()
+    assert printed("sort -i b.parquet") == COUNTS
+
+
+def test_gzip_under_another_name_is_read_or_recognised():
+    for name in ("words.dz", "words.dat"):
+        Path(name).write_bytes(gzip.compress(TEXT.encode()))
+    assert printed("wordcount -i words.dz") == COUNTS
+    assert "--compression gzip" in run("wordcount -i words.dat").err
+
+
+def test_a_small_size_without_a_unit_is_warned_of():
+    assert "64 is 64 bytes" in run("wordcount -i in.txt --block-size 64").err
+    assert "Warning" not in run("wordcount -i in.txt --block-size 64B").err
+
+
+def test_a_script_that_runs_its_job_is_refused_before_it_writes():
+    Path("job.py").write_text(f"{WHOLE_JOB}\njob.run('synchronous')")
+    for outcome in (run("job.py"), mr_dask("plan", "--job", "job.py")):
+        assert outcome.code == 2
+        assert "__main__" in outcome.err
+    assert not Path("own").exists()
+
+
+def test_an_imported_reduce_is_no_misnamed_reducer():
+    Path("job.py").write_text("from functools import reduce\ndef mapper(k, v): yield k, None")
+    assert printed("job.py -i in.txt") == "0\n8\n16\n"
 
 
 def test_delimiters_take_escapes():
@@ -174,6 +213,10 @@ def test_bad_input_gets_a_short_message_and_leaves_nothing(line, code, message):
         ("import no_such_module", 2, 'job.py", line 1'),
         ("raise SystemExit(0)", 2, "__main__"),
         ("map = 1", 2, "defines no job"),
+        ("def mapper(line): pass", 2, "cannot be mapper(line)"),
+        ("def mapper(k, v): pass\ndef reduce(k, v): pass", 2, "Rename it to reducer"),
+        ("def reducer(key, values): yield key, len(values)", 1, "list(values)"),
+        ("import mr_dask\nmr_dask.Job('in.txt')", 2, "job.py, line 2: The job's input"),
     ],
 )
 def test_a_faulty_job_file_is_explained(source, code, message):
