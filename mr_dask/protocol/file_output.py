@@ -42,7 +42,8 @@ class FileOutputFormat(OutputFormat[K, V]):
     """Writes a part file per task, and commits them all or none. Override `create_writer`.
 
     Args:
-        path: A folder on any fsspec filesystem. It must be new or empty, unless `overwrite` is set.
+        path: A folder on a local disk, WebHDFS or an object store. It must be new or empty,
+            unless `overwrite` is set.
         overwrite: Replace, at the commit, an earlier output of mr_dask's.
         compression: A codec's name, such as "gzip".
         storage_options: Passed to fsspec.
@@ -66,6 +67,8 @@ class FileOutputFormat(OutputFormat[K, V]):
         storage_options: Mapping[str, Any] | None = None,
         partition_by: str | Sequence[str] | None = None,
     ) -> None:
+        if overwrite not in (True, False):
+            raise UsageError(f"overwrite cannot be {overwrite!r}.\nGive True or False.")
         self._url = _absolute(path)
         self._storage_options = dict(storage_options or {})
         self.overwrite = overwrite

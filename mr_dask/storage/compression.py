@@ -52,7 +52,9 @@ def codec_for(path: str, compression: str | None = "infer") -> str | None:
         if compression is not None:
             _codec(compression)
         return compression
-    suffix = "." + path.rpartition(".")[2].lower() if "." in path else ""
+    # In a chain such as zip://a.txt::b.zip, the first URL names the file.
+    name = next((link for link in path.split("::") if "://" in link), path)
+    suffix = "." + name.rpartition(".")[2].lower() if "." in name else ""
     if suffix in _UNREADABLE_SUFFIXES:
         raise InputError(
             f"{path}: there is no codec for {suffix} files.\n"

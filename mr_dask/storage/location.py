@@ -70,7 +70,7 @@ def locate(given: PathLike, storage_options: Mapping[str, Any] | None = None) ->
         )
     try:
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
-    except (ImportError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         raise UsageError(f"{redact(url)}: {redact(str(error))}") from None
     location = Location(redact(url).rstrip("/"), path, fs)
     return replace(location, url=path) if location.is_local else location

@@ -4,6 +4,7 @@ import hashlib
 import lzma
 import pickle
 import random
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from support.outputs import on
 from support.reading import attempt_with, plan_of, read_all, sweep, values_of, written
 from support.recordings import HADOOP, recorded
 
-from mr_dask import FileInputFormat, InputError, PlanContext
+from mr_dask import FileInputFormat, InputError, PlanContext, UsageError
 from mr_dask.formats import TextInputFormat
 from mr_dask.protocol.plan import make_plan
 from mr_dask.protocol.reading import read_split
@@ -144,3 +145,12 @@ def test_a_remote_gzip_file_splits(place):
     text = place.input("in.gz", block_size="3MiB")
     assert len(plan_of(text).files[0].index.points) > 1
     assert values_of(text) == lines
+
+
+def test_the_codec_of_a_file_in_an_archive_goes_by_its_own_name(tmp_path):
+    with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+        archive.writestr("a.txt", "plain\n")
+        archive.writestr("b.gz", gzip.compress(b"packed\n"))
+    assert values_of(TextInputFormat(f"zip://*::{tmp_path}/in.zip")) == ["plain", "packed"]
+    with pytest.raises(UsageError, match=r"missing\.zip"):
+        plan_of(TextInputFormat(f"zip://*::{tmp_path}/missing.zip"))

@@ -153,3 +153,8 @@ def test_a_server_that_is_down_is_named_without_its_credentials(user, options):
     message = refusal(output)
     assert message.startswith(f"webhdfs://{address}/out: cannot claim")
     assert "hunter2" not in message + repr(output) + output.path
+
+
+def test_text_is_not_taken_for_leave_to_overwrite():
+    with pytest.raises(UsageError, match="overwrite cannot be 'no'"):
+        TextOutputFormat("out", overwrite="no")
