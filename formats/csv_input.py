@@ -99,7 +99,7 @@ class CsvInputFormat(FileInputFormat[int, Any]):
 
     def _narrow(self, split: FileSplit, start: int, length: int) -> InputSplit | None:
         # The reader may have to scan up to the new start, which is too slow through a codec.
-        if split.file.compression or not split.file.ranged or not self.is_splittable(split.file):
+        if split.file.compression or not split.file._ranged or not self.is_splittable(split.file):
             return None
         length = max(min(length, split.length - start), 0)
         return split._with_type(CsvSplit, start=split.start + start, length=length, whole=False)

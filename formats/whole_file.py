@@ -21,7 +21,7 @@ class WholeFileInputFormat(FileInputFormat[str, bytes]):
     ) -> Iterator[tuple[str, bytes]]:
         limit, file = current_attempt().settings.max_record_size, split.file
         # Where the length is known, a file that is too long is refused without being read.
-        length = file.length if file.ranged and not file.compression else None
+        length = file.length if file._ranged and not file.compression else None
         if length is None or length <= limit:
             with split.open() as stream:
                 data = stream.read(limit + 1 if length is None else length)

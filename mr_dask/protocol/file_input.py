@@ -142,8 +142,8 @@ class FileInputFormat(InputFormat[K, V]):
         return layouts
 
     def _complete(self, file: FileStatus) -> FileStatus:
-        if file._location is None and self.storage_options:
-            file = replace(file, _location=locate(file.path, self.storage_options))
+        if file._found_at is None and self.storage_options:
+            file = replace(file, _found_at=locate(file.path, self.storage_options))
         if file.compression is None and (codec := codec_for(file.path, self.compression)):
             file = replace(file, compression=codec)
         return file
@@ -165,7 +165,7 @@ class FileInputFormat(InputFormat[K, V]):
     def _whole_reason(self, file: FileStatus) -> str | None:
         if not self.is_splittable(file):
             return f"{type(self).__name__} reads it whole"
-        if not file.ranged:
+        if not file._ranged:
             return "its server does not send ranges"
         if file.compression and file.compression not in SEEKABLE_CODECS:
             return f"{file.compression} can only be read from the start (gzip and bz2 can split)"
@@ -181,7 +181,7 @@ class FileInputFormat(InputFormat[K, V]):
         return [locate(path, self.storage_options) for path in self.paths]
 
     def _narrow(self, split: FileSplit, start: int, length: int) -> InputSplit | None:
-        can_seek = split.file.ranged and (split.file.compression is None or split._index)
+        can_seek = split.file._ranged and (split.file.compression is None or split._index)
         if not (self._starts_anywhere and can_seek and self.is_splittable(split.file)):
             return None
         length = max(min(length, split.length - start), 0)

@@ -116,7 +116,7 @@ def input_locations(
     input_format: InputFormat[Any, Any], splits: Sequence[InputSplit] = ()
 ) -> Sequence[Location]:
     """The paths that the format was given, and the files that they led to."""
-    files = (split.file.location for split in _file_splits(splits) if not split.start)
+    files = (split.file._location for split in _file_splits(splits) if not split.start)
     return [*input_format._locations(), *files]
 
 
@@ -132,7 +132,7 @@ def visibility_check(splits: Sequence[InputSplit]) -> Callable[[], None] | None:
     """A call that raises on a worker that cannot see the input. It tries a few folders."""
     by_filesystem: dict[int, dict[str, Location]] = defaultdict(dict)
     for split in _file_splits(splits):
-        location = split.file.location
+        location = split.file._location
         if len(folders := by_filesystem[id(location.fs)]) < _FOLDERS_CHECKED:
             folders.setdefault(location.path.rpartition("/")[0], location)
     sample = [location for folders in by_filesystem.values() for location in folders.values()]

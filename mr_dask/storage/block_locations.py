@@ -29,7 +29,7 @@ def register_block_locations(protocol: str, provider: Provider) -> None:
 
 def locate_blocks(file: FileStatus) -> Sequence[BlockLocation]:
     """Empty if the file's filesystem has no provider."""
-    location = file.location
+    location = file._location
     for protocol in location.protocols:
         if protocol in _providers and file.length:
             try:

@@ -50,7 +50,7 @@ def store(file: FileStatus, entry: Any) -> None:
 def _entry(file: FileStatus) -> Path:
     # The tail tells apart files whose times were preserved, or whose server gives no version.
     with open_stored(file, max(file.length - _TAIL_SIZE, 0)) as stored:
-        identity = (file.path, file.length, file.version, file.compression, stored.read())
+        identity = (file.path, file.length, file._version, file.compression, stored.read())
     name = f"v{_FORMAT_VERSION}-{hashlib.sha256(repr(identity).encode()).hexdigest()}"
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(cache, "mr-dask", "seek-index", name)

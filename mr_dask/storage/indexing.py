@@ -23,8 +23,8 @@ def find_points(file: FileStatus, codec: str) -> list[SeekPoint]:
     # -P keeps the program's neighbours, such as compression.py, from hiding standard modules.
     command = [sys.executable, "-P", index_process.__file__]
     command += [codec, str(_threads(codec)), str(file.length)]
-    if file.location.is_local:
-        command.append(file.location.path)
+    if file._location.is_local:
+        command.append(file._location.path)
     pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
     with (
         open_stored(file) as stored,

@@ -28,11 +28,11 @@ _RETRY_DELAYS = (0.1, 0.4, 1.6)
 def open_stored(file: FileStatus, start: int = 0, end: int | None = None) -> BinaryIO:
     """The whole file, seekable, standing at `start`. Reading ahead stops at `end`."""
     attempt = current_attempt()
-    if not file.ranged:
+    if not file._ranged:
         stream = open_pieces(lambda offset: (0, _download(file, attempt)), io.BytesIO())
         stream.seek(start)
         return stream
-    kind = _LocalFile if file.location.is_local else _RemoteFile
+    kind = _LocalFile if file._location.is_local else _RemoteFile
     buffer_size = min(attempt.settings.read_buffer_size, _OVERHANG)
     return io.BufferedReader(kind(file, start, end, attempt), buffer_size)
 
@@ -77,7 +77,7 @@ class _LocalFile(_StoredFile):
     def __init__(self, file: FileStatus, start: int, end: int | None, attempt: Attempt) -> None:
         super().__init__(file, start, end, attempt)
         try:
-            self._descriptor = os.open(file.location.path, os.O_RDONLY)
+            self._descriptor = os.open(file._location.path, os.O_RDONLY)
         except (FileNotFoundError, PermissionError) as error:
             raise _hopeless(file, error) from None
         self._check()
@@ -159,7 +159,7 @@ class _RemoteFile(_StoredFile):
         return size
 
     def _fetch(self, start: int, size: int) -> bytes:
-        location = self._file.location
+        location = self._file._location
 
         def request() -> bytes:
             try:
@@ -191,7 +191,7 @@ def _download(file: FileStatus, attempt: Attempt) -> Iterator[bytes]:
     _check_remote(file, attempt)
     received = 0
     try:
-        for piece in http.read_whole(file.location):
+        for piece in http.read_whole(file._location):
             received += len(piece)
             attempt.counters["BYTES_READ"] += len(piece)
             attempt.bytes_done += len(piece)
@@ -202,7 +202,7 @@ def _download(file: FileStatus, attempt: Attempt) -> Iterator[bytes]:
 
 
 def _check_remote(file: FileStatus, attempt: Attempt) -> None:
-    check_unchanged(file, _retrying(file, attempt, lambda: info_of(file.location)))
+    check_unchanged(file, _retrying(file, attempt, lambda: info_of(file._location)))
 
 
 def _retrying(file: FileStatus, attempt: Attempt, request: Callable[[], T]) -> T:

@@ -1,7 +1,7 @@
 """What planning learns about a file, and how a task later knows that it is still that file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -23,23 +23,25 @@ class FileStatus:
     Attributes:
         path: Its absolute path or URL, without credentials.
         length: Its size as stored; 0 if its server does not say.
-        version: The name and value of its ETag or modification time.
         block_size: Its own block size, on a filesystem that has one.
         compression: The codec that it is read through.
-        ranged: False if its server can only send it from the start.
     """
 
     path: str
     length: int
-    version: tuple[str, Any] | None = None
+    _: KW_ONLY
     block_size: int | None = None
     compression: str | None = None
-    ranged: bool = True
-    _location: Location | None = field(default=None, repr=False, compare=False)
+    # The name and value of its ETag or modification time.
+    _version: tuple[str, Any] | None = field(default=None, repr=False)
+    # False if its server can only send it from the start.
+    _ranged: bool = field(default=True, repr=False)
+    # None if a user's `list_files` made this from a path.
+    _found_at: Location | None = field(default=None, repr=False, compare=False)
 
     @property
-    def location(self) -> Location:
-        return self._location or locate(self.path)
+    def _location(self) -> Location:
+        return self._found_at or locate(self.path)
 
 
 def info_of(location: Location) -> Mapping[str, Any]:
@@ -53,16 +55,21 @@ def status_from(location: Location, info: Mapping[str, Any]) -> FileStatus:
         if info.get(name) is not None:
             version = name, _comparable(info[name])
             break
-    length, block_size = info.get("size") or 0, info.get("blockSize") or None
-    ranged = info.get("ranged", True)
-    return FileStatus(location.url, length, version, block_size, None, ranged, location)
+    return FileStatus(
+        location.url,
+        info.get("size") or 0,
+        block_size=info.get("blockSize") or None,
+        _version=version,
+        _ranged=info.get("ranged", True),
+        _found_at=location,
+    )
 
 
 def check_unchanged(file: FileStatus, info: Mapping[str, Any]) -> None:
-    if (file.ranged or file.length) and info.get("size") not in (None, file.length):
+    if (file._ranged or file.length) and info.get("size") not in (None, file.length):
         raise input_changed(file, f"it had {file.length:,} bytes, and now has {info['size']:,}")
-    if file.version:
-        name, planned = file.version
+    if file._version:
+        name, planned = file._version
         if _comparable(info.get(name, planned)) != planned:
             raise input_changed(file, f"its {name} is different")
 

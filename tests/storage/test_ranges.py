@@ -236,7 +236,7 @@ def test_hdfs_sends_little_more_than_the_split(hdfs):
     text, sent = TextInputFormat(url), []
     split = plan_of(text).splits[0]
     hooks = {"response": [lambda response, **_: sent.append(len(response.content))]}
-    with mock.patch.object(split.file.location.fs.session, "hooks", hooks):
+    with mock.patch.object(split.file._location.fs.session, "hooks", hooks):
         read_split(text, split)
     assert split.length < sum(sent) < split.length + 32 * KIB
 
