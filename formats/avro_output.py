@@ -12,7 +12,7 @@ from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import KIB
 from mr_dask.formats._avro_schema import Shape, schema_of, shape_of, widest
 from mr_dask.formats._rows import pair_to_row
-from mr_dask.formats.avro import AVRO_CODECS, import_fastavro
+from mr_dask.formats.avro_input import AVRO_CODECS, import_fastavro
 from mr_dask.protocol.commit import Rewrite
 from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter

@@ -9,7 +9,7 @@ from typing import Any
 
 from mr_dask.cluster.venue import Venue
 from mr_dask.core.functions import AnyMapper, AnyReducer
-from mr_dask.formats.multiple import MultipleInputs
+from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job_checks import check_job, resolve_files
 from mr_dask.protocol.input import InputFormat, PlanContext
 from mr_dask.protocol.output import OutputFormat
@@ -69,7 +69,7 @@ class Job:
         sources = (stage.source for stage in compile_job(self).stages if stage.sink != "sample")
         plans = [make_plan(source, context) for source in sources if not isinstance(source, int)]
         splits = [split for plan in plans for split in plan.splits]
-        return SplitPlan(splits, context.parallelism, [f for plan in plans for f in plan.files])
+        return SplitPlan(splits, context.parallelism, [f for plan in plans for f in plan._layouts])
 
     def run(self, scheduler: Any = None) -> JobResult:
         """Run the job to its end. Ctrl-C stops it and cleans up.

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from mr_dask.formats.multiple import MultipleInputs
+from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import TotalOrderPartitioner
 from mr_dask.tasks.program import JobParts, Program, Stage, Step
@@ -44,10 +44,10 @@ def compile_job(last: Job) -> Program:
 
     for number, job in enumerate(_in_order(last)):
         jobs.append(_parts_of(job))
+        feeds = [(flow, mapper) for source, mapper in inputs_of(job) for flow in flows_from(source)]
         flows = [
-            _Flow(flow.source, (*flow.steps, Step(number, "map", mapper)))
-            for source, mapper in inputs_of(job)
-            for flow in flows_from(source)
+            _Flow(flow.source, (*flow.steps, Step(number, "map", mapper, branch)))
+            for branch, (flow, mapper) in enumerate(feeds)
         ]
         if job.num_reducers != 0:
             if isinstance(job.partitioner, TotalOrderPartitioner):

@@ -66,7 +66,7 @@ def _cut_at(format: InputFormat[K, V], size: Size) -> InputFormat[K, V]:
 
 def _sizes_for(format: InputFormat[Any, Any]) -> list[int]:
     plan = make_plan(_cut_at(format, _UNSPLIT), PlanContext(_MANY_CORES))
-    length = max((layout.plain_length for layout in plan.files), default=0)
+    length = max((layout.plain_length for layout in plan._layouts), default=0)
     if length <= _EXHAUSTIVE_LENGTH:
         return list(range(length, 0, -1))
     return sorted({max(length // count, 1) for count in _SPLIT_COUNTS}, reverse=True)

@@ -28,12 +28,12 @@ class SplitPlan:
     Attributes:
         splits: In input order.
         parallelism: The number of cores that it was planned for.
-        files: How each file was cut, and why.
     """
 
     splits: Sequence[InputSplit]
     parallelism: int = 1
-    files: Sequence[FileLayout] = field(default=(), compare=False)
+    # How each file was cut, and why.
+    _layouts: Sequence[FileLayout] = field(default=(), compare=False)
 
     @property
     def launch_order(self) -> list[InputSplit]:
@@ -56,7 +56,7 @@ class SplitPlan:
         return math.ceil(len(self.splits) / self.parallelism)
 
     @cached_property
-    def splits_by_path(self) -> Mapping[str, Sequence[FileSplit]]:
+    def _splits_by_path(self) -> Mapping[str, Sequence[FileSplit]]:
         by_path = defaultdict(list)
         for split in _file_splits(self.splits):
             by_path[split.path].append(split)
@@ -74,7 +74,7 @@ class SplitPlan:
                 "remote_bytes": self.remote_bytes,
                 "splits": list(map(_split_fields, self.splits)),
                 "launch_order": sorted(places, key=lambda place: -self.splits[place].length),
-                "files": list(map(_file_fields, self.files)),
+                "files": list(map(_file_fields, self._layouts)),
             }
         )
 

@@ -15,8 +15,8 @@ from mr_dask.cluster.connect import connect, current_scheduler, worker_hosts
 from mr_dask.cluster.local import local_cluster
 from mr_dask.cluster.venue import Venue
 from mr_dask.core.errors import UsageError
-from mr_dask.formats.iterable import IterableInputFormat
-from mr_dask.formats.multiple import MultipleInputs
+from mr_dask.formats.iterable_input import IterableInputFormat
+from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job import Job
 from mr_dask.result import JobResult
 from mr_dask.running import run_to_end

@@ -9,7 +9,7 @@ from typing import Any
 import xxhash
 
 from mr_dask.core.context import TaskContext
-from mr_dask.formats.null import NullOutputFormat
+from mr_dask.formats.null_output import NullOutputFormat
 from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.output import OutputFormat, RecordWriter
 from mr_dask.result import JobResult

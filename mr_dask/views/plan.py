@@ -79,7 +79,7 @@ def comparison_text(by_size: SplitPlan, even: SplitPlan, nodes: int) -> str:
 
 def _headline(plan: SplitPlan) -> str:
     size = format_size(stored_bytes(plan.splits))
-    files = f" in {counted(len(plan.files), 'file')}" if plan.files else ""
+    files = f" in {counted(len(plan._layouts), 'file')}" if plan._layouts else ""
     remote = "" if plan.remote_bytes is None else f", {format_size(plan.remote_bytes)} off-host"
     return (
         f"{size}{files}, {'~' * plan.estimated}{counted(len(plan.splits), 'split')}, "
@@ -93,7 +93,7 @@ def _pictures(plan: SplitPlan) -> list[FilePicture]:
 
 def _files_not_drawn(plan: SplitPlan, pictures: Sequence[FilePicture]) -> str:
     drawn = {picture.path for picture in pictures}
-    lengths = [layout.file.length for layout in plan.files if layout.file.path not in drawn]
+    lengths = [layout.file.length for layout in plan._layouts if layout.file.path not in drawn]
     return _the_rest(lengths, "file") if pictures else ""
 
 
@@ -114,7 +114,7 @@ def _launch_table(plan: SplitPlan) -> list[list[str]]:
     if not first:
         return []
     has_hosts = any(split.hosts for _, split in first)
-    folder = common_folder([layout.file.path for layout in plan.files])
+    folder = common_folder([layout.file.path for layout in plan._layouts])
     rows = [["Map", "Size", *["Hosts", "Off-host"] * has_hosts, "Input, in launch order"]]
     for index, split in first:
         hosts = [one_line(some_of(split.hosts), 40), format_size(_remote_bytes(split) or 0)]

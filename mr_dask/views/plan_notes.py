@@ -48,10 +48,10 @@ def _split_sizes(plan: SplitPlan) -> Iterator[str]:
     if is_combined(plan):
         yield "Small files share splits."
         return
-    cuttable = [layout for layout in plan.files if not layout.whole_reason]
+    cuttable = [layout for layout in plan._layouts if not layout.whole_reason]
     sizes = Counter((layout.split_size, layout.size_reason) for layout in cuttable)
     for (size, reason), count in sizes.most_common(_SIZES_EXPLAINED):
-        scope = f" for {counted(count, 'file')}" if count < len(plan.files) else ""
+        scope = f" for {counted(count, 'file')}" if count < len(plan._layouts) else ""
         yield f"The split size is {format_size(size)}{scope}: {_SIZE_REASONS.get(reason, reason)}."
     if any(map(_has_long_last_split, cuttable)):
         yield f"A file's last piece stays whole if it is at most {SLOP} times the split size."
@@ -63,7 +63,7 @@ def _has_long_last_split(layout: FileLayout) -> bool:
 
 def _whole_files(plan: SplitPlan) -> Iterator[str]:
     names = defaultdict(list)
-    for layout in plan.files:
+    for layout in plan._layouts:
         length = layout.file.length * (_EXPANSION if layout.file.compression else 1)
         if layout.whole_reason and (length > layout.split_size or plan.waves == 1):
             names[layout.whole_reason].append(file_name(layout.file.path))
@@ -88,7 +88,7 @@ def _idle_cores(plan: SplitPlan) -> Iterator[Finding]:
 
 def _how_to_cut_smaller(plan: SplitPlan) -> str:
     paths = {part.path for part in plan.launch_order[0]._file_splits()}
-    layout = next((layout for layout in plan.files if layout.file.path in paths), None)
+    layout = next((layout for layout in plan._layouts if layout.file.path in paths), None)
     if layout is None:
         return "Have the input format make more splits, of more even sizes."
     if layout.whole_reason:
@@ -103,10 +103,10 @@ def _how_to_cut_smaller(plan: SplitPlan) -> str:
 
 def _tiny_splits(plan: SplitPlan) -> Iterator[Finding]:
     typical = median(split.length for split in plan.splits)
-    if plan.waves <= _MANY_WAVES or typical >= _TINY_SPLIT or not plan.files:
+    if plan.waves <= _MANY_WAVES or typical >= _TINY_SPLIT or not plan._layouts:
         return
     evidence = f"A typical split has {format_size(typical)}, so scheduling may outweigh mapping."
-    if len(plan.files) > len(plan.splits) / 2 and not is_combined(plan):
+    if len(plan._layouts) > len(plan.splits) / 2 and not is_combined(plan):
         remedy = "Let them share splits, with CombineFileInputFormat (--combine)."
         yield Finding("The files are tiny", evidence, remedy)
     else:

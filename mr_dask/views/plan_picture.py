@@ -41,11 +41,11 @@ class FilePicture:
 
 
 def draw_files(plan: SplitPlan) -> list[FilePicture]:
-    largest = heapq.nlargest(_FILES_DRAWN, plan.files, key=lambda layout: layout.file.length)
+    largest = heapq.nlargest(_FILES_DRAWN, plan._layouts, key=lambda layout: layout.file.length)
     pictures = []
     for layout in largest:
         width = layout.file.length / (largest[0].file.length or 1)
-        if width >= _THINNEST and layout.file.path in plan.splits_by_path:
+        if width >= _THINNEST and layout.file.path in plan._splits_by_path:
             rows = [_blocks(layout, width), _splits(plan, layout, width)]
             pictures.append(FilePicture(layout.file.path, _size(layout), rows))
     return pictures
@@ -83,7 +83,7 @@ def _blocks(layout: FileLayout, width: float) -> Row:
 
 
 def _splits(plan: SplitPlan, layout: FileLayout, width: float) -> Row:
-    splits = plan.splits_by_path[layout.file.path]
+    splits = plan._splits_by_path[layout.file.path]
     scale = width / max(1, *(split.end for split in splits))
     pieces = [
         Piece(

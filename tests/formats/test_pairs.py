@@ -13,8 +13,8 @@ import pytest
 from support.outputs import read_pairs, write_parts
 
 from mr_dask.core.errors import InputError, UsageError
-from mr_dask.formats import pairs as layout
-from mr_dask.formats.pairs import PairsInputFormat, PairsOutputFormat
+from mr_dask.formats import PairsInputFormat, PairsOutputFormat
+from mr_dask.formats import _pairs_layout as layout
 from mr_dask.storage.compression import CODEC_NAMES
 from mr_dask.testing import read_splits
 
@@ -68,7 +68,7 @@ def test_arrays_functions_and_a_scripts_classes_survive_and_stay_small(out):
 
 
 def test_every_split_size_gives_each_pair_once_though_values_hold_the_marker(out):
-    traps = [layout._END_OF_BLOCK, layout._ESCAPED_MARKER, layout._MARKER * 2, layout._HEADER]
+    traps = [layout.END_OF_BLOCK, layout._ESCAPED_MARKER, layout._MARKER * 2, layout._HEADER]
     pairs = list(enumerate(traps * 2))
     with dask.config.set({"mr-dask.max-record-size": 200}):
         [file] = write_parts(PairsOutputFormat(out), pairs)
@@ -86,7 +86,7 @@ def test_equal_runs_write_equal_bytes(tmp_path):
 def test_a_cut_or_altered_file_is_refused_before_it_is_unpickled(out, tmp_path):
     [file] = write_parts(PairsOutputFormat(out), [("key", "value")])
     whole, damaged = Path(file).read_bytes(), tmp_path / "damaged.pairs"
-    ends = range(1, len(whole) - len(layout._END_OF_BLOCK))
+    ends = range(1, len(whole) - len(layout.END_OF_BLOCK))
     cut = [whole[:end] for end in ends]
     altered = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole))]
 

@@ -57,7 +57,7 @@ def test_a_line_may_span_members(tmp_path, name, pack):
 def test_crlf_lines_are_read_once_with_splits_beside_each_bzip2_block(tmp_path, lines):
     path = written(tmp_path / "in.bz2", bz2.compress("\r\n".join(lines).encode(), 1))
     text = TextInputFormat(path, block_size=200_000)
-    layout = plan_of(text).files[0]
+    layout = plan_of(text)._layouts[0]
     assert len(layout.index.points) > 1
     for point in layout.index.points[1:]:
         cuts = [0, *range(point.offset - 1, point.offset + 2), layout.plain_length]
@@ -109,7 +109,7 @@ def test_files_that_fill_the_cores_are_not_indexed_unless_one_dwarfs_the_rest(bi
     text = TextInputFormat(big_gzip.parent, block_size=100_000)
     plan = plan_of(text, 2)
     assert len(plan.splits) == 2
-    assert "enough files" in plan.files[0].whole_reason
+    assert "enough files" in plan._layouts[0].whole_reason
     other.write_bytes(gzip.compress(b"a"))
     assert len(plan_of(text, 2).splits) > 5
 
@@ -143,7 +143,7 @@ def test_a_remote_gzip_file_splits(place):
     lines = random.Random(0).randbytes(6 << 20).hex(" ", 500).split()
     place.put("in.gz", gzip.compress("\n".join(lines).encode(), 1))
     text = place.input("in.gz", block_size="3MiB")
-    assert len(plan_of(text).files[0].index.points) > 1
+    assert len(plan_of(text)._layouts[0].index.points) > 1
     assert values_of(text) == lines
 
 

@@ -62,7 +62,7 @@ def test_aligned_splits_read_nothing_off_host_and_even_ones_do():
     ],
 )
 def test_a_plan_knows_what_set_the_split_size(options, reason):
-    assert plan_imagined(100, **options).files[0].size_reason == reason
+    assert plan_imagined(100, **options)._layouts[0].size_reason == reason
 
 
 def test_the_stored_size_is_the_same_however_the_input_is_cut(tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from mr_dask.formats.text import TextInputFormat
+from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.protocol.file_input import FileOptions, Paths
 
 

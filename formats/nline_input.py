@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.sizes import KIB
-from mr_dask.formats.text import TextInputFormat
+from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.protocol import compressed
 from mr_dask.protocol.file_input import FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
