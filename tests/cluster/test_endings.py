@@ -2,12 +2,11 @@
 
 import signal
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
 from distributed import Client
-from support.dask_processes import HOSTS
+from support.dask_processes import HOSTS, WITH_SUPPORT
 from support.gates import eventually
 from support.numbers_job import assert_right, numbers_job
 
@@ -16,12 +15,13 @@ from mr_dask.formats import TextOutputFormat
 
 # It has no __main__ guard. Its arguments are the gate, the output and, if any, the scheduler.
 SCRIPT = """
-import pathlib, sys
+import pathlib, signal, sys
 from support.gates import Gate
 from support.numbers_job import numbers_job
 from mr_dask.formats import TextOutputFormat
 
 gate, output = Gate(pathlib.Path(sys.argv[1])), TextOutputFormat(sys.argv[2])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 print("begun")
 print(numbers_job(None, lambda _: gate.wait(), output=output).run(*sys.argv[3:]).counters["mapped"])
 """
@@ -39,7 +39,7 @@ def start_script(_shared_processes, tmp_path, gate, output):
         (tmp_path / "job.py").write_text(SCRIPT)
         (tmp_path / "temp").mkdir()
         command = [sys.executable, tmp_path / "job.py", gate.folder, output, *scheduler]
-        environment |= {"PYTHONPATH": str(Path(__file__).parents[1]), "TMPDIR": f"{tmp_path}/temp"}
+        environment |= {"PYTHONPATH": WITH_SUPPORT, "TMPDIR": f"{tmp_path}/temp"}
         return _shared_processes.start(tmp_path.name, command, **environment)
 
     return start

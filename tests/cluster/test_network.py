@@ -6,10 +6,9 @@ import subprocess
 import sys
 import uuid
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-from support.dask_processes import DaskProcesses
+from support.dask_processes import WITH_SUPPORT, DaskProcesses
 from support.gates import eventually
 from support.numbers_job import ANSWER
 from support.requirements import require
@@ -69,7 +68,7 @@ def test_a_host_that_is_cut_off_mid_shuffle_changes_nothing(namespaces, tmp_path
         client = cluster.start(
             "client",
             [*inside[HUB], sys.executable, "-c", CLIENT, gate.folder, cluster.scheduler_file],
-            PYTHONPATH=str(Path(__file__).parents[1]),
+            PYTHONPATH=WITH_SUPPORT,
             DASK_MR_DASK__WORKER_TIMEOUT="3s",
         )
         gate.arrivals(3)

@@ -21,6 +21,8 @@ from support.servers import wait_until_ready
 
 # Different addresses, because workers that share one read each other's files directly.
 HOSTS = ("127.0.0.2", "127.0.0.3", "127.0.0.4")
+# The PYTHONPATH of a client that imports this folder's modules.
+WITH_SUPPORT = os.pathsep.join(sys.path)
 
 
 @dataclass
