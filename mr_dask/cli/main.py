@@ -1,6 +1,5 @@
 """The `mr-dask` command: its subcommands, and the exit code of each way to end."""
 
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from mr_dask.cli.plan import plan
 from mr_dask.cli.run import RunCommand, run
 from mr_dask.cli.streaming import StreamingCommand, streaming
 from mr_dask.cli.sweep import sweep
-from mr_dask.cli.terminal import tell
+from mr_dask.cli.terminal import silence, tell
 from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
 from mr_dask.core.version import VERSION
 from mr_dask.storage.location import redact
@@ -31,8 +30,7 @@ class Commands(TyperGroup):
             super().invoke(ctx)
             sys.stdout.flush()
         except BrokenPipeError:
-            # The reader, such as head, has all it wants. Python would flush again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            silence(sys.stdout)  # Its reader, such as head, has all it wants.
         except (KeyboardInterrupt, JobCancelledError):
             _stop("Interrupted.", INTERRUPTED)
         except (MapReduceError, OSError) as error:

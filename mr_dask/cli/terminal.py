@@ -1,9 +1,10 @@
 """Everything that the commands print passes through here, so users' text stays text."""
 
 import codecs
+import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 
@@ -14,7 +15,15 @@ _to_json = msgspec.json.Encoder(enc_hook=str).encode
 
 def tell(message: str) -> None:
     """Print a message for the person at the terminal."""
-    print(printable(message), file=sys.stderr, flush=True)
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except BrokenPipeError:  # Nobody is listening, but the job must go on.
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """For a stream whose reader has left. Python would flush it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show(text: str) -> None:

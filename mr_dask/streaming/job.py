@@ -67,9 +67,9 @@ def _build(arguments: Arguments, configuration: Configuration, files: Mapping[st
         mapper=StreamMapper(mapper, map_lines, order) if mapper or order or partitioner else None,
         output=read_output(arguments, configuration),
         num_reducers=0,
-        name=configuration.text("mapreduce.job.name", "streaming"),
+        name=template.settings["mapreduce.job.name"],
         files=list(files.values()),
-        max_attempts=max(attempts) or 4,
+        max_attempts=max(attempts) or Job.max_attempts,
         speculative=any(speculative),
     )
     if not num_reducers:

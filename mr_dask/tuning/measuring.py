@@ -4,7 +4,7 @@ import itertools
 import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -98,7 +98,8 @@ def _teller(total: int, progress: bool) -> Callable[[str], None]:
 
     def tell(line: str) -> None:
         if progress:
-            print(f"[{next(numbers)}/{total}] {line}", file=sys.stderr, flush=True)
+            with suppress(BrokenPipeError):
+                print(f"[{next(numbers)}/{total}] {line}", file=sys.stderr, flush=True)
 
     return tell
 

@@ -84,6 +84,16 @@ def test_a_reader_that_leaves_early_is_no_error():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_a_job_outlives_the_reader_of_its_progress():
+    Path("in.txt").write_text("a\n")
+    options = ["-i", "in.txt", "-o", "out", "--workers=1", "--report", "run.html"]
+    with started("run", "wordcount", *options) as process:
+        process.stderr.close()
+        assert process.wait() == 0
+    assert Path("out/part-r-00000").read_text() == "a\t1\n"
+    assert Path("run.html").exists()
+
+
 def test_a_terminal_gets_bars_and_no_control_codes_from_the_data():
     Path("in.txt").write_text("\x1b]0;title\x07 [red]\n")
     shown = on_a_terminal("run", "wordcount", "-i", "in.txt", "--workers", "1")

@@ -249,6 +249,7 @@ def test_markup_in_keys_and_file_names_stays_text_in_the_report():
     assert not page.tags & {"script", "img"}
     assert name in page.text
     assert "</script>" in page.text
+    assert "Counted after the combiner" in page.text
 
 
 def test_the_report_names_a_key_that_would_skew_a_larger_run():
