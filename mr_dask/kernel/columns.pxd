@@ -13,6 +13,7 @@ cpdef enum Kind:
     DATETIMES
     TUPLES
     DICTS
+    REVERSED
     OBJECTS
     CONSTANT
 

@@ -11,8 +11,9 @@ class Kind(IntEnum):
     DATETIMES = 6
     TUPLES = 7
     DICTS = 8
-    OBJECTS = 9
-    CONSTANT = 10
+    REVERSED = 9
+    OBJECTS = 10
+    CONSTANT = 11
 
 class Column:
     def __init__(self, kind: Kind, source: Any, length: int) -> None: ...

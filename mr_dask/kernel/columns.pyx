@@ -9,8 +9,9 @@ from mr_dask.kernel.buffers cimport span
 cdef class Column:
     """`length` rows of `source`, whose type depends on `kind`.
 
-    TUPLES and DICTS take a list of Columns (a dict's alternate names and values), OBJECTS a list,
-    and CONSTANT the one value. The rest take a valid Arrow array with 64-bit items or offsets.
+    TUPLES and DICTS take a list of Columns (a dict's alternate names and values), REVERSED (for
+    keys only) one Column, OBJECTS a list, and CONSTANT the one value. The rest take a valid Arrow
+    array with 64-bit items or offsets.
     """
 
     def __init__(self, Kind kind, source, size_t length):
@@ -27,6 +28,7 @@ cdef class Column:
         return span(self.text + self.words[row], self.words[row + 1] - self.words[row])
 
     cdef int write_key(self, size_t row, Buffer& order, Buffer& shape, int depth) except -1:
+        cdef size_t start
         if is_null(self, row):
             order.push(keys.NONE)
         elif self.kind == STRINGS or self.kind == BINARIES:
@@ -48,6 +50,11 @@ cdef class Column:
             for field in <list>self.source:
                 (<Column>field).write_key(row, order, shape, depth + 1)
             order.push(keys.END)
+        elif self.kind == REVERSED:
+            order.push(keys.DESCENDING)
+            start = order.size()
+            (<Column>self.source).write_key(row, order, shape, depth + 1)
+            keys.invert_from(start, order)
         else:
             key = self.source if self.kind == CONSTANT else self.source[row]
             keys.put_key(key, order, shape, depth)

@@ -35,6 +35,8 @@ cdef inline object first_term(object value):
         return value
     if isinstance(value, (str, bytes)):
         raise TypeError(f"Sum() got the text {value[:40]!r}. Convert it with int() or float().")
+    if value is None:
+        raise TypeError("Sum() got None. Leave such pairs out, or yield 0 in its place.")
     try:
         return 0 + value
     except TypeError:

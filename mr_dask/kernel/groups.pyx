@@ -32,6 +32,8 @@ cdef class Groups:
     cdef size_t group_size
     cdef Span values
     cdef bint in_group
+    # Changes with each move to another group or past the last, which outdates the Values given.
+    cdef uint64_t turn
     cdef uint64_t group_records, heavy_above
     cdef list heavy
     cdef readonly uint64_t count, records
@@ -48,7 +50,7 @@ cdef class Groups:
         if not self.next_group():
             raise StopIteration
         cdef Values values = Values.__new__(Values)
-        values.groups, values.number = self, self.count
+        values.groups, values.turn = self, self.turn
         return get_group(contents(self.key), contents(self.shape), self.group_prefix), values
 
     def pairs(self):
@@ -65,6 +67,7 @@ cdef class Groups:
     cdef bint next_group(self) except -1:
         while self.in_group:
             self.next_segment()
+        self.turn += 1
         if not self.merger.least:
             return False
         self.count += 1
@@ -128,7 +131,7 @@ cdef class Values:
     """One key's values, in input order. They can be read once, and only during the call."""
 
     cdef Groups groups
-    cdef uint64_t number
+    cdef uint64_t turn
     cdef bint begun
 
     def __iter__(self):
@@ -161,7 +164,7 @@ cdef class Values:
         return 0
 
     cdef inline bint has_next(self) except -1:
-        if self.number != self.groups.count:
+        if self.turn != self.groups.turn:
             raise not_a_list("read after the reducer has moved on")
         return self.groups.has_value()
 

@@ -34,6 +34,7 @@ cdef int put_string(uint8_t tag, Span text, Buffer& order, int depth) except -1
 cdef int put_int(int64_t number, Buffer& order) except -1
 cdef int put_float(double number, Buffer& order, Buffer& shape) except -1
 cdef int put_time(uint8_t tag, int64_t since_epoch, Buffer& order) except -1
+cdef void invert_from(size_t start, Buffer& order) noexcept
 
 cdef object get_key(Span order, Span shape)
 cdef Span group_of(Span order, int fields) except *

@@ -25,6 +25,7 @@ import math
 import reprlib
 import sys
 from datetime import UTC, date, datetime, timedelta, timezone
+from enum import Enum
 from zoneinfo import ZoneInfo
 
 from mr_dask.core.errors import UsageError
@@ -187,17 +188,28 @@ cdef object from_numpy(object key):
     elif numpy and isinstance(key, numpy.generic) and key.dtype.kind in "biufSU":
         if not isinstance(key.item(), numpy.generic):
             return key.item()
-    if isinstance(key, (list, tuple)):
-        remedy = "Use a plain tuple: tuple(key)."
-    elif isinstance(key, (set, frozenset)):
-        remedy = "Use a tuple: tuple(sorted(key))."
-    elif isinstance(key, dict):
-        remedy = "Use a tuple: tuple(sorted(key.items()))."
-    else:
-        remedy = "Use None, int, float, str, bytes, date, datetime, or a tuple of these."
     raise UsageError(
-        f"A key cannot be of type {type(key).__name__}: {reprlib.repr(key)}.\n{remedy}"
+        f"A key cannot be of type {type(key).__name__}: {reprlib.repr(key)}.\n{remedy_for(key)}"
     )
+
+
+cdef str remedy_for(object key):
+    if isinstance(key, Enum):
+        return "Use its name or its value: key.name."
+    if isinstance(key, (list, tuple)) or getattr(key, "ndim", None) == 1:
+        return "Use a plain tuple: tuple(key)."
+    if isinstance(key, (set, frozenset)):
+        return "Use a tuple: tuple(sorted(key))."
+    if isinstance(key, dict):
+        return "Use a tuple: tuple(sorted(key.items()))."
+    if hasattr(key, "to_pydatetime"):
+        return "Use a plain datetime: key.to_pydatetime()."
+    if hasattr(key, "as_py"):
+        return "Use its Python value: key.as_py()."
+    for plain in (str, bytes, int, float):
+        if isinstance(key, plain):
+            return f"Use a plain {plain.__name__}: {plain.__name__}(key)."
+    return "Use None, int, float, str, bytes, date, datetime, or a tuple of these."
 
 
 cdef object get_key(Span order, Span shape):

@@ -1,7 +1,7 @@
 """Values as bytes: each is its size, a tag, and its contents.
 
-The common types are written directly. Anything else goes to `pickler`, which has `dumps` and
-`loads`.
+The common types are written directly. A value with anything else in it goes whole to `pickler`,
+which has `dumps` and `loads`, so that objects which refer to each other still do.
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
@@ -14,6 +14,10 @@ from mr_dask.kernel.buffers cimport (
 )
 
 from datetime import date, datetime, timedelta
+from enum import Enum
+from numbers import Number
+
+from mr_dask.core.keys import Descending
 
 cdef enum:
     # Deeper values, and so all that contain themselves, are pickled whole.
@@ -21,26 +25,28 @@ cdef enum:
 
 cdef object EPOCH = datetime(1970, 1, 1)
 cdef object MICROSECOND = timedelta(microseconds=1)
+cdef tuple RARER_IMMUTABLES = (date, timedelta, Enum, Number)
 
 
 cdef int put_value(object value, Buffer& out, object pickler) except -1:
     cdef size_t start = out.size()
-    if not put_nested(value, out, pickler, 0):
+    cdef bytes pickled
+    if not put_plain(value, out, 0):
         out.truncate(start)
-        put_pickle(value, out, pickler)
+        pickled = pickler.dumps(value)
+        put_blob(V_PICKLE, span_of(pickled), out)
     return 0
 
 
-cdef bint put_nested(object value, Buffer& out, object pickler, int depth) except -1:
-    """False if the value is too deep."""
+cdef bint put_plain(object value, Buffer& out, int depth) except -1:
+    """False if the value must be pickled."""
     cdef int overflow
     cdef int64_t number
     if type(value) is int:
         number = PyLong_AsLongLongAndOverflow(value, &overflow)
         if overflow:
-            put_pickle(value, out, pickler)
-        else:
-            put_integer(V_INT, number, out)
+            return False
+        put_integer(V_INT, number, out)
     elif type(value) is str:
         if PyUnicode_IS_COMPACT_ASCII(value):
             put_blob(V_STR, ascii_span(value), out)
@@ -54,35 +60,30 @@ cdef bint put_nested(object value, Buffer& out, object pickler, int depth) excep
     elif value is None or type(value) is bool:
         put_blob(V_NONE if value is None else V_TRUE if value else V_FALSE, span(NULL, 0), out)
     elif type(value) is tuple or type(value) is list or type(value) is dict:
-        return depth < MAX_DEPTH and put_container(value, out, pickler, depth + 1)
+        return depth < MAX_DEPTH and put_container(value, out, depth + 1)
     elif type(value) is date:
         put_integer(V_DATE, (value - EPOCH.date()).days, out)
     elif type(value) is datetime and value.tzinfo is None and not value.fold:
         put_integer(V_DATETIME, (value - EPOCH) // MICROSECOND, out)
     else:
-        put_pickle(value, out, pickler)
+        return False
     return True
 
 
-cdef bint put_container(object items, Buffer& out, object pickler, int depth) except -1:
+cdef bint put_container(object items, Buffer& out, int depth) except -1:
     cdef size_t start
     if type(items) is dict:
         start = open_value(V_DICT, out)
         for key, item in (<dict>items).items():
-            if not (put_nested(key, out, pickler, depth) and put_nested(item, out, pickler, depth)):
+            if not (put_plain(key, out, depth) and put_plain(item, out, depth)):
                 return False
     else:
         start = open_value(V_TUPLE if type(items) is tuple else V_LIST, out)
         for item in items:
-            if not put_nested(item, out, pickler, depth):
+            if not put_plain(item, out, depth):
                 return False
     close_value(start, out)
     return True
-
-
-cdef int put_pickle(object value, Buffer& out, object pickler) except -1:
-    cdef bytes pickled = pickler.dumps(value)
-    return put_blob(V_PICKLE, span_of(pickled), out)
 
 
 cdef int put_integer(uint8_t tag, int64_t number, Buffer& out) except -1 nogil:
@@ -167,6 +168,32 @@ cdef inline int64_t get_integer(Span digits) noexcept:
         digits.size -= 1
         zigzag = zigzag << 8 | digits.data[digits.size]
     return (zigzag >> 1) ^ -(zigzag & 1)
+
+
+cdef bint is_immutable(object value, int depth) except -1:
+    kind = type(value)
+    if kind is str or kind is int or kind is float or kind is bytes or kind is bool:
+        return True
+    if kind is list or kind is dict or depth >= MAX_DEPTH:
+        return False
+    if kind is tuple:
+        for item in <tuple>value:
+            if not is_immutable(item, depth + 1):
+                return False
+        return True
+    if kind is Descending:
+        return is_immutable(value.value, depth + 1)
+    return value is None or isinstance(value, RARER_IMMUTABLES)
+
+
+def snapshot(value, pickler):
+    """The value as it is now, whatever is done to the original later."""
+    cdef Buffer out
+    if is_immutable(value, 0):
+        return value
+    put_value(value, out, pickler)
+    cdef Span encoded = contents(out)
+    return get_value(encoded, pickler)
 
 
 def encode_value(value, pickler):

@@ -3,6 +3,7 @@
 import itertools
 import reprlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,16 +13,20 @@ from pyarrow import types
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
+from mr_dask.core.keys import Descending
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.columns import Column, Kind
 
 _BATCH_BYTES = MIB
 _MAX_BATCH_ROWS = 65_536
+_ARROW_TIMES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("s", "ms", "us", "ns"))}
 
+_STRINGS = pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()
+_BINARIES = pyarrow.binary(), pyarrow.large_binary(), pyarrow.binary_view()
 # For each family of Arrow types, the kernel's name for it and the one member that it reads.
 _READ_IN_PLACE = [
-    (lambda t: types.is_string(t) or types.is_large_string(t), Kind.STRINGS, "large_string"),
-    (lambda t: types.is_binary(t) or types.is_large_binary(t), Kind.BINARIES, "large_binary"),
+    (lambda t: t in _STRINGS, Kind.STRINGS, "large_string"),
+    (lambda t: t in _BINARIES, Kind.BINARIES, "large_binary"),
     (types.is_integer, Kind.INTEGERS, "int64"),
     (types.is_boolean, Kind.BOOLEANS, "int64"),
     (types.is_floating, Kind.REALS, "float64"),
@@ -76,37 +81,64 @@ def batches_of(pairs: Iterable[Pair]) -> Iterator[pyarrow.RecordBatch]:
 
 
 def _normalise(data: Any, is_key: bool) -> Any:
-    """An Arrow array, a list, a _Constant, or a tuple of these."""
+    """An Arrow array, a list, a _Constant, or a tuple or Descending of these."""
     if isinstance(data, tuple):
         return tuple(_normalise(field, is_key) for field in data)
+    if isinstance(data, Descending):
+        field = Descending(_normalise(data.value, is_key))
+        if is_key:
+            return field
+        length = max(_lengths(field), default=None)
+        return _Constant(data) if length is None else list(_objects(field, length))
     if isinstance(data, pyarrow.RecordBatch | pyarrow.Table):
         data = data.to_struct_array()
+    # Through NumPy, pandas would make floats of integers that have nulls among them.
+    if hasattr(getattr(data, "array", data), "__arrow_array__"):
+        data = pyarrow.array(data)
     if isinstance(data, pyarrow.ChunkedArray):
         data = data.combine_chunks()
     if isinstance(data, pyarrow.Array):
-        if types.is_dictionary(data.type):
-            data = data.dictionary_decode()
-        if is_key and types.is_struct(data.type):
-            if data.null_count:
-                return [row and tuple(row.values()) for row in data.to_pylist()]
-            return _normalise(tuple(data.flatten()), is_key)
-        return data
+        return _from_arrow(data, is_key)
     if isinstance(data, pyarrow.Scalar):
         return _Constant(data.as_py())
-    if isinstance(data, numpy.generic):
-        return _Constant(data.item())
     if hasattr(data, "__array__"):
-        data = numpy.asanyarray(data)
-        if data.ndim == 1 and data.dtype.kind in "biufM":
-            return pyarrow.array(data)
-        return _Constant(data.item()) if not data.ndim else data.tolist()
-    return data if isinstance(data, list) else _Constant(data)
+        return _from_numpy(numpy.asanyarray(data), is_key)
+    return list(data) if isinstance(data, list | range | Iterator) else _Constant(data)
+
+
+def _from_arrow(array: pyarrow.Array, is_key: bool) -> Any:
+    if types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if is_key and types.is_struct(array.type):
+        fields = _normalise(tuple(array.flatten()), is_key)
+        if not array.null_count:
+            return fields
+        rows = zip(_objects(fields, len(array)), array.is_valid().to_pylist(), strict=True)
+        return [row if is_valid else None for row, is_valid in rows]
+    if types.is_timestamp(array.type) and array.type.unit == "ns":
+        # Wherever pandas is installed, nanoseconds would come out as its Timestamps.
+        with suppress(pyarrow.ArrowInvalid):
+            return array.cast(pyarrow.timestamp("us", array.type.tz))
+    return array
+
+
+def _from_numpy(array: Any, is_key: bool) -> Any:
+    if not array.ndim:
+        [item] = _objects(_from_numpy(array.reshape(1), is_key), 1)
+        return _Constant(item)
+    # tolist() gives plain numbers for nanoseconds, and Arrow lacks the coarser units of time.
+    if array.ndim > 1 or not (array.dtype.kind in "biuf" or array.dtype.str[1:] in _ARROW_TIMES):
+        return array.tolist()
+    native = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return _from_arrow(pyarrow.array(native), is_key)
 
 
 def _lengths(data: Any) -> Iterator[int]:
     if isinstance(data, tuple):
         for field in data:
             yield from _lengths(field)
+    elif isinstance(data, Descending):
+        yield from _lengths(data.value)
     elif not isinstance(data, _Constant):
         yield len(data)
 
@@ -114,6 +146,8 @@ def _lengths(data: Any) -> Iterator[int]:
 def _objects(data: Any, length: int) -> Iterable[Any]:
     if isinstance(data, tuple) and data:
         return zip(*(_objects(field, length) for field in data), strict=True)
+    if isinstance(data, Descending):
+        return map(Descending, _objects(data.value, length))
     if isinstance(data, _Constant | tuple):
         return itertools.repeat(getattr(data, "value", ()), length)
     return data if isinstance(data, list) else list(data.to_pylist())
@@ -122,6 +156,8 @@ def _objects(data: Any, length: int) -> Iterable[Any]:
 def _column(data: Any, length: int) -> Column:
     if isinstance(data, tuple):
         return Column(Kind.TUPLES, [_column(field, length) for field in data], length)
+    if isinstance(data, Descending):
+        return Column(Kind.REVERSED, _column(data.value, length), length)
     if isinstance(data, _Constant):
         return Column(Kind.CONSTANT, data.value, length)
     if isinstance(data, pyarrow.Array) and length and (column := _in_place(data, length)):

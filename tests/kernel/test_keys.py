@@ -1,5 +1,6 @@
 import math
 from datetime import UTC, date, datetime, timedelta, timezone
+from http import HTTPStatus
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -94,6 +95,19 @@ def test_numpy_scalars_become_python_values(scalar, value):
 @pytest.mark.parametrize("key", [[1], {1}, {1: 2}, 1j, object(), (1, [2]), bytearray(b"a")])
 def test_other_types_are_refused_with_a_remedy(key):
     with pytest.raises(UsageError, match=r"cannot be of type .*\nUse"):
+        encode_key(key)
+
+
+@pytest.mark.parametrize(
+    ("key", "remedy"),
+    [
+        (HTTPStatus.OK, "key.name"),
+        (type("Name", (str,), {})("a"), r"str\(key\)"),
+        (np.arange(2), r"tuple\(key\)"),
+    ],
+)
+def test_the_remedy_fits_the_type(key, remedy):
+    with pytest.raises(UsageError, match=remedy):
         encode_key(key)
 
 

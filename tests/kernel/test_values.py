@@ -36,3 +36,9 @@ def test_a_value_may_contain_itself():
     value.append(value)
     decoded = decode_value(encode_value(value, pickle), pickle)
     assert decoded[1] is decoded
+
+
+def test_objects_within_a_value_still_refer_to_each_other():
+    parent = OrderedDict()
+    parent, child = decode_value(encode_value([parent, OrderedDict(up=parent)], pickle), pickle)
+    assert child["up"] is parent

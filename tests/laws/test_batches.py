@@ -3,7 +3,7 @@
 import csv
 import json
 import random
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.model import assert_same, listed, reduced, run_spilling
 
-from mr_dask import Job, JobFailedError, Sum, batch_mapper
+from mr_dask import Descending, Job, JobFailedError, Sum, batch_mapper
 from mr_dask.formats import (
     CsvInputFormat,
     IterableInputFormat,
@@ -100,6 +100,9 @@ ARRAYS = [
     np.arange(8, dtype=np.int32)[::-2],
     np.array([1.0, np.nan, 2.5, 1.0]),
     np.array(["b", "a", "", "b"]),
+    np.array([256, 1, -1, 1], ">i4"),
+    np.array([7, 0, -1, 7], "datetime64[h]"),
+    np.ma.array([2, 1, 0, 2], mask=[0, 1, 0, 0]),
 ]
 
 
@@ -121,6 +124,46 @@ def test_an_array_stands_for_its_python_values(array):
     tuples = [((item, place), "all") for item, place in zip(items, [4, 3, 2, 1], strict=True)]
     found = run_yielding((array, np.array([4, 3, 2, 1])), "all", reducer=listed, group_prefix=1)
     assert_same(found, reduced(tuples, listed, group_prefix=1))
+    backwards = [((0, Descending(item)), Descending(item)) for item in items]
+    assert_same(run_yielding((0, Descending(array)), Descending(array)), reduced(backwards))
+
+
+class NullableIntegers:
+    """As pandas' are, which become floats in NumPy."""
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([2**53 + 1, np.nan])
+
+    def __arrow_array__(self, type=None):
+        return pa.array([2**53 + 1, None])
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (np.array([1000, 2000], "m8[ns]"), [timedelta(microseconds=n) for n in (1, 2)]),
+        (np.datetime64("2026-03-01T10", "ns"), [datetime(2026, 3, 1, 10)] * 2),
+        (range(2), [0, 1]),
+        (NullableIntegers(), [2**53 + 1, None]),
+    ],
+)
+def test_values_keep_their_meaning(values, expected):
+    assert run_yielding(["a", "b"], values) == list(zip("ab", expected, strict=True))
+
+
+def test_a_struct_is_a_tuple_key_at_any_depth():
+    keys = pa.array([{"a": 1, "b": {"c": 2}}, None])
+    assert run_yielding(keys, 1) == [(None, 1), ((1, (2,)), 1)]
+
+
+def test_a_bad_row_that_has_no_offset_is_shown(tmp_path):
+    (tmp_path / "in").write_text("n,m\n1,a\nx,b\n")
+    mapper = batch_mapper(lambda batch: [(batch["n"].cast("int64"), 1)])
+    source = CsvInputFormat(tmp_path / "in")
+    [bad] = Job(source, mapper, max_bad_records=1).run("synchronous").bad_records
+    assert "'m': 'b'" in bad.error
+    with pytest.raises(JobFailedError, match=r"(?s)after 2 attempts.*the rows to blame"):
+        Job(source, mapper, max_attempts=2).run("synchronous")
 
 
 def test_keys_and_values_of_different_lengths_are_refused():

@@ -10,7 +10,7 @@ import pytest
 from support.model import assert_same, listed
 from support.recordings import HADOOP
 
-from mr_dask import Job, JobFailedError, Sum, task_context
+from mr_dask import Job, JobFailedError, Reducer, Sum, task_context
 from mr_dask.formats import IterableInputFormat, TextInputFormat, TextOutputFormat
 
 NAN = float("nan")
@@ -98,6 +98,24 @@ def test_a_sum_past_64_bits_is_exact():
     assert run([("k", 2**62)] * 9, None, Sum(), combiner=Sum()).records == [("k", 9 * 2**62)]
 
 
+def test_a_lone_none_is_not_a_sum():
+    with pytest.raises(JobFailedError, match=r"Sum\(\) got None"):
+        run([("k", None)], None, Sum())
+
+
+class KeepValues(Reducer):
+    def reduce(self, key, values):
+        self.values = values
+
+    def cleanup(self):
+        yield "total", sum(self.values)
+
+
+class YieldInSetup(KeepValues):
+    def setup(self):
+        yield "header", 0
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
@@ -107,6 +125,8 @@ def test_a_sum_past_64_bits_is_exact():
         ({"mapper": lambda key, value: ("ab", "cd")}, "'ab'"),
         ({"combiner": lambda key, values: [(key.upper(), 1)]}, "changed the key 'k' to 'K'"),
         ({"reducer": lambda key, v: [(key, sum(v) / len(list(v)))]}, "read a second time"),
+        ({"reducer": KeepValues()}, "read after the reducer has moved on"),
+        ({"reducer": YieldInSetup()}, "YieldInSetup.setup cannot yield"),
     ],
 )
 def test_a_mistake_is_an_error_and_not_a_wrong_answer(parts, message):
