@@ -113,8 +113,12 @@ def _locality(layout: Layout, trial: Trial) -> dict[str, int]:
 def describe_defeat(program: Program, layout: Layout | None, defeat: Defeat) -> str:
     if not (task := defeat.task):
         return f"The job {program.jobs[-1].name!r} failed. {defeat.reason}"
-    name = program.jobs[owner_of(program, task.stage)].name
-    place = f"{task.stage.kind} {task.index:,}"
+    job, kind, index = owner_of(program, task.stage), task.stage.kind, task.index
+    if layout and kind in ("map", "reduce"):
+        blamed = 0 if defeat.reason else _step_to_blame(task.failures[-1])
+        step = program.stages[task.stage.number].steps[blamed]
+        job, kind, index = step.job, step.kind, layout.numbers(task)[blamed]
+    name, place = program.jobs[job].name, f"{kind} {index:,}"
     if layout and task.stage.kind != "scan" and layout.splits_of(task):
         place += f" ({layout.describe(task)})"
     if defeat.reason:
@@ -129,6 +133,11 @@ def describe_defeat(program: Program, layout: Layout | None, defeat: Defeat) -> 
         tried = ", ".join(f"{trial.number} on {trial.worker.name}" for trial in alike)
         lines.append(f"  {tried}: {summary.splitlines()[0]}")
     return "\n".join(lines)
+
+
+def _step_to_blame(trial: Trial) -> int:
+    problem = trial.outcome and trial.outcome.problem
+    return problem.step if isinstance(problem, Failure) else 0
 
 
 def _details(trial: Trial) -> str | None:

@@ -40,17 +40,14 @@ class Layout:
         self._published: set[str] = set()
         self._partitions = self._count_partitions()
         self._probes: dict[int, list[Probe]] = {}
-        # For each stage and step, the number of its first task among the job's maps or reducers.
-        self._first_numbers: list[list[int]] = []
-        numbered: Counter[tuple[int, str]] = Counter()
         for number, stage in enumerate(program.stages):
-            self.stages.append(state := self._lay_out(number, stage))
-            self._first_numbers.append([numbered[s.job, s.kind] * s.counted for s in stage.steps])
-            for step in stage.steps:
-                numbered[step.job, step.kind] += len(state.tasks) * step.counted
+            self.stages.append(self._lay_out(number, stage))
+        self._first_numbers = self._number_branches()
 
     def numbers(self, task: Task) -> list[int]:
-        return [first + task.index for first in self._first_numbers[task.stage.number]]
+        """The task's number among the maps or reducers of each step's job."""
+        steps = self.program.stages[task.stage.number].steps
+        return [self._first_numbers[s.job, s.kind, s.branch] + task.index for s in steps]
 
     def splits_of(self, task: Task) -> Sequence[InputSplit]:
         source = self.program.stages[task.stage.number].source
@@ -89,6 +86,21 @@ class Layout:
             bin=state.bin,
             sample_size=keys,
         )
+
+    def _number_branches(self) -> dict[tuple[int, str, int], int]:
+        """The number of each branch's first task: the same in all the stages that repeat it."""
+        sizes = {
+            (step.job, step.kind, step.branch): len(state.tasks)
+            for stage, state in zip(self.program.stages, self.stages, strict=True)
+            for step in stage.steps
+            if step.counted
+        }
+        firsts: dict[tuple[int, str, int], int] = {}
+        numbered: Counter[tuple[int, str]] = Counter()
+        for (job, kind, branch), size in sorted(sizes.items()):
+            firsts[job, kind, branch] = numbered[job, kind]
+            numbered[job, kind] += size
+        return firsts
 
     def _count_partitions(self) -> list[int]:
         """A job later in a chain goes by the size of the inputs at the chain's head."""

@@ -14,6 +14,9 @@ from mr_dask.core.errors import InputError, UsageError, describe_place
 
 T = TypeVar("T")
 
+# An error may quote its whole record, and the client keeps those of all the bad ones.
+_MAX_ERROR_LENGTH = 1_000
+
 
 @dataclass(frozen=True)
 class BadRecord:
@@ -89,7 +92,9 @@ class TaskContext:
 
         `offset` defaults to that of the record read last.
         """
-        if offset is None and (record_offset := current_attempt().record_offset):
+        record_offset = current_attempt().record_offset
+        # Later in a chain, the file that this task reads is another job's.
+        if offset is None and record_offset and (self.path or self.split is not None):
             offset = record_offset()
         if isinstance(error, str):
             error = InputError(f"{describe_place(self.path or 'input', offset)}: {error}")
@@ -97,7 +102,8 @@ class TaskContext:
             if self._max_bad_records:
                 error.add_note(too_many_bad_records(self._max_bad_records))
             raise error
-        self._bad_records.append(BadRecord(self.path, offset, f"{type(error).__name__}: {error}"))
+        text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+        self._bad_records.append(BadRecord(self.path, offset, text[:_MAX_ERROR_LENGTH]))
         self._counters["BAD_RECORDS"] += 1
 
 

@@ -1,7 +1,7 @@
 """Drives a format's reader through its life, whichever style it is written in."""
 
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from itertools import chain
 
 from mr_dask.core.attempt import current_attempt
@@ -20,11 +20,13 @@ def open_reader(
         with closing(reader):
             reader.initialize(split, context)
             yield reader
-    elif isinstance(reader, Generator):
-        with closing(reader):
-            yield reader
     else:
-        yield reader
+        with closing_if_generator(reader):
+            yield reader
+
+
+def closing_if_generator(records: object) -> AbstractContextManager[object]:
+    return closing(records) if isinstance(records, Generator) else nullcontext()
 
 
 def read_split(

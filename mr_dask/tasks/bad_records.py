@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import Pair, PairFunction
 from mr_dask.kernel.calls import Calls, Pulse
-from mr_dask.kernel.values import decode_value, encode_value
+from mr_dask.kernel.values import snapshot
 from mr_dask.tasks.pickling import SharedCode
 
 if TYPE_CHECKING:
@@ -17,21 +19,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_IMMUTABLE = {str, bytes, int, float, bool, type(None)}
-
 
 def skipping_records(
     mapper: PairFunction, context: TaskContext, pulse: Pulse, code: SharedCode
 ) -> PairFunction:
-    def as_yielded(pair: Pair) -> Pair:
-        key, value = pair
-        if type(value) in _IMMUTABLE:
-            return pair
-        return key, decode_value(encode_value(value, code), code)
-
     def map_or_skip(key: Any, value: Any) -> list[Pair]:
-        pairs = map(as_yielded, Calls([(key, value)], mapper, "mapper", pulse))
+        pairs = map(snapshot, Calls([(key, value)], mapper, "mapper", pulse), repeat(code))
         if isinstance(result := _all_or_error(pairs, context), Exception):
+            if context.path is None:
+                _show_record(result, (key, value))
             context.bad_record(result)
             return []
         return result
@@ -51,9 +47,16 @@ def skipping_rows(
             yield from map_or_halve(batch.slice(0, half))
             yield from map_or_halve(batch.slice(half))
         else:
-            context.bad_record(result, offset=_offset_of_row(batch, context))
+            if (offset := _offset_of_row(batch, context)) is None:
+                _show_record(result, batch.to_pylist()[0])
+            context.bad_record(result, offset=offset)
 
     return map_or_halve
+
+
+def _show_record(error: Exception, record: object) -> None:
+    """For a record that no offset leads to."""
+    error.add_note(f"The record was {reprlib.repr(record)}.")
 
 
 def _offset_of_row(row: pyarrow.RecordBatch, context: TaskContext) -> int | None:

@@ -14,7 +14,7 @@ from mr_dask.core.sizes import MIB
 from mr_dask.kernel.groups import Groups
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import router_for
-from mr_dask.protocol.reading import open_reader
+from mr_dask.protocol.reading import closing_if_generator, open_reader
 from mr_dask.tasks.failures import ShuffleUnavailable, explain, local_disk_error
 from mr_dask.tasks.messages import PROGRAM, Assignment, Failure, MapOutput, Outcome, routing_of
 from mr_dask.tasks.monitor import Monitor
@@ -24,7 +24,7 @@ from mr_dask.tasks.sampling import take_sample
 from mr_dask.tasks.shuffle_reader import ShuffleReader
 from mr_dask.tasks.shuffle_store import RUN_FIELDS
 from mr_dask.tasks.shuffle_writer import ShuffleWriter
-from mr_dask.tasks.steps import Pieces, StepRunner, pairs_of, takes_batches, within
+from mr_dask.tasks.steps import Pieces, StepRunner, pairs_of, takes_batches
 from mr_dask.tasks.workspace import Workspace
 
 CANCELLED = Failure("It was cancelled.", "It was cancelled.")
@@ -49,7 +49,9 @@ class Execution:
             with self._attempt.as_current(), self._closing:
                 try:
                     self._work()
-                except (Exception, SystemExit) as error:
+                except (AttemptCancelled, ShuffleUnavailable, KeyboardInterrupt):
+                    raise
+                except BaseException as error:
                     # Before the readers close, while they still know where they are.
                     self._fail(error)
         except AttemptCancelled:
@@ -77,6 +79,8 @@ class Execution:
         first, *later = runners = self._runners(program, stage)
         last = runners[-1]
         self._attempt.task_name = f"{stage.steps[-1].kind[0]}-{last.context.partition:05}"
+        # A reader that a failure leaves open is closed within its own job's context.
+        self._closing.enter_context(using_context(first.context))
         budget = self._attempt.memory_budget
         if isinstance(stage.source, int):
             budget //= 2 if stage.sink == "shuffle" else 1
@@ -86,7 +90,7 @@ class Execution:
             pieces = self._map_splits(stage.source, first)
         self._closing.enter_context(using_context(last.context))
         for earlier, runner in zip(runners, later, strict=False):
-            pairs = within(earlier.context, pairs_of(self._closing.enter_context(closing(pieces))))
+            pairs = earlier.hand_over(self._closing.enter_context(closing(pieces)))
             pieces = _map_pairs(pairs, runner)
         self._closing.enter_context(closing(pieces))
         self._drain(pieces, program, stage, budget)
@@ -135,7 +139,8 @@ class Execution:
                 if wants_batches:
                     batches = input_format._create_batch_reader(split, context)
                     if batches is not None:
-                        yield batches
+                        with closing_if_generator(batches):
+                            yield batches
                         continue
                 with open_reader(input_format, split, context) as self.monitor.reader:
                     yield _batches_of(self.monitor.reader) if wants_batches else self.monitor.reader

@@ -8,7 +8,9 @@ import traceback
 from pathlib import Path
 
 from mr_dask.core.attempt import Attempt
+from mr_dask.core.context import TaskContext, too_many_bad_records
 from mr_dask.core.errors import MapReduceError, describe_place
+from mr_dask.kernel.calls import Calls
 from mr_dask.storage.location import redact
 from mr_dask.tasks.messages import Failure, MissingInput
 from mr_dask.tasks.monitor import Monitor
@@ -44,12 +46,14 @@ def local_disk_error(error: OSError, attempt: Attempt) -> LocalDiskError:
 
 
 def explain(error: BaseException, monitor: Monitor) -> Failure:
-    place = _place_of_record(monitor)
+    contexts = monitor.contexts or [TaskContext()]
+    first, culprit = contexts[0], monitor.culprit or contexts[-1]
+    calls = monitor.calls.get(culprit)
+    place = _place_of_record(first.path, calls, monitor.attempt)
     notes = getattr(error, "__notes__", [])
     if isinstance(error, MapReduceError | LocalDiskError):
         text = "\n".join([str(error), *notes])
-        path = monitor.contexts[0].path if monitor.contexts else None
-        if place and not (path and path in text):
+        if place and not (first.path and first.path in text):
             text = f"{place}: {text}"
         frames = _users_frames(traceback.extract_tb(error.__traceback__))
         details = f"{text}\n{''.join(frames.format())}"
@@ -58,34 +62,32 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
         text = f"{place}: {name}: {error}" if place else f"{name}: {error}"
         details = _traceback_of(error)
         if place:
-            details = f"{place}:\n{details}{_remedy(error, monitor)}"
-    is_past_allowance = any("max_bad_records" in note for note in notes)
+            is_mapping = calls is not None and (culprit is not first or first.split is not None)
+            can_skip = is_mapping and isinstance(error, Exception) and not culprit._max_bad_records
+            details = f"{place}:\n{details}{_remedy(error, can_skip)}"
+    is_past_allowance = too_many_bad_records(culprit._max_bad_records) in notes
     return Failure(
         redact(text.partition("\n")[0])[:_MAX_SUMMARY],
         _shorten(redact(details.rstrip())),
         final=isinstance(error, MapReduceError | bdb.BdbQuit) or is_past_allowance,
+        step=contexts.index(culprit),
     )
 
 
-def _place_of_record(monitor: Monitor) -> str | None:
-    """Where the record lies that the first step was working on, as far as that is known."""
-    if not monitor.contexts:
-        return None
-    path, calls = monitor.contexts[0].path, monitor.first_calls
+def _place_of_record(path: str | None, calls: Calls | None, attempt: Attempt) -> str | None:
+    """Where the record lies that `calls` was working on, as far as that is known."""
     if not (calls and calls.busy):
         return None if calls or not path else redact(path)
-    offset = monitor.attempt.record_offset and monitor.attempt.record_offset()
+    offset = attempt.record_offset and attempt.record_offset()
     if path and isinstance(offset, int):
         return describe_place(redact(path), offset)
     key = f"key {reprlib.repr(calls.key)}"
     return f"{redact(path)}, {key}" if path else f"At {key}"
 
 
-def _remedy(error: BaseException, monitor: Monitor) -> str:
+def _remedy(error: BaseException, can_skip: bool) -> str:
     if isinstance(error, TypeError) and "kernel.groups.Values'" in str(error):
         return "A key's values are a stream. To count or index them, take list(values) first."
-    context, calls = monitor.contexts[0], monitor.first_calls
-    can_skip = context.split is not None and calls and not context._max_bad_records
     skip = ", or skip such records with max_bad_records (--max-bad-records)" if can_skip else ""
     return f'Mend the code{skip}.\nTo debug it, use run("synchronous") (--scheduler synchronous).'
 

@@ -62,13 +62,15 @@ class Assignment:
 class Failure:
     """Why an attempt failed, in one line and in full.
 
-    If `final`, another would fail alike. If `crashed`, it took its process with it.
+    If `final`, another would fail alike. If `crashed`, it took its process with it. `step` is
+    the place in its stage of the step to blame.
     """
 
     summary: str
     details: str
     final: bool = False
     crashed: bool = False
+    step: int = 0
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,10 @@ class Monitor:
         self.pulse = Pulse()
         self.contexts: list[TaskContext] = []
         self.reader: object = None
-        # The calls of the first step's function, which know the record that it is working on.
-        self.first_calls: Calls | None = None
+        # The calls of each step's function, which know the record that it is working on.
+        self.calls: dict[TaskContext, Calls] = {}
+        # The step that raised, unless it was the last: its error passes through all the later ones.
+        self.culprit: TaskContext | None = None
         self.phases: defaultdict[str, float] = defaultdict(float)
 
     @contextmanager
@@ -35,10 +37,10 @@ class Monitor:
     @contextmanager
     def sorting(self) -> Iterator[None]:
         """What fails in here is not the fault of the record that the mapper has paused at."""
-        calls, self.first_calls = self.first_calls, None
+        calls, self.calls = self.calls, {}
         with self.phase("sort"):
             yield
-        self.first_calls = calls
+        self.calls = calls
 
     def beat(self) -> None:
         self.attempt.signs_of_life += 1

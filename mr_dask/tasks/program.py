@@ -26,11 +26,15 @@ class JobParts:
 
 @dataclass(frozen=True)
 class Step:
-    """One job's mapper or reducer. It is not `counted` where it only repeats another stage's."""
+    """One job's mapper or reducer. It is not `counted` where it only repeats another stage's.
+
+    A job that reads several inputs has a `branch` of maps for each.
+    """
 
     job: int
     kind: Literal["map", "reduce"]
     function: Any
+    branch: int = 0
     counted: bool = True
 
 

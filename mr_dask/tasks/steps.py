@@ -11,9 +11,11 @@ import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from inspect import isgenerator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mr_dask.core.context import TaskContext, current_context
+from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.core.functions import (
     BatchMapper,
     Mapper,
@@ -25,6 +27,7 @@ from mr_dask.core.functions import (
 )
 from mr_dask.kernel.calls import Calls, as_pair
 from mr_dask.kernel.groups import Groups
+from mr_dask.kernel.values import snapshot
 from mr_dask.tasks.bad_records import skipping_records, skipping_rows
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.pickling import SharedCode
@@ -35,6 +38,8 @@ if TYPE_CHECKING:
     from mr_dask.tasks.batches import ColumnPairs
 
 Pieces: TypeAlias = "Generator[Calls | ColumnPairs, None, None]"
+
+_FINDING_ROWS = "With max_bad_records (--max-bad-records), the rows to blame are found and skipped."
 
 
 def takes_batches(mapper: Any) -> bool:
@@ -50,21 +55,11 @@ def set_up(function: Any) -> tuple[Any, Stateful | None]:
     if not isinstance(function, Mapper | Reducer):
         return function, None
     own = copy.deepcopy(function)
-    own.setup()
+    if isgenerator(own.setup()):  # type: ignore[func-returns-value]
+        raise UsageError(
+            f"{type(own).__name__}.setup cannot yield.\nYield those pairs from cleanup instead."
+        )
     return own.map if isinstance(own, Mapper) else own.reduce, own
-
-
-def within(context: TaskContext, pairs: Iterator[Pair]) -> Iterator[Pair]:
-    """Lets an earlier job of a chain see its own context, though a later one draws its pairs."""
-    while True:
-        token = current_context.set(context)
-        try:
-            pair = next(pairs, None)
-        finally:
-            current_context.reset(token)
-        if pair is None:
-            return
-        yield pair
 
 
 @dataclass(frozen=True)
@@ -87,6 +82,8 @@ class StepRunner:
     def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Pieces:
         from mr_dask.tasks.batches import ColumnPairs
 
+        skips = self.context._max_bad_records
+
         def counted() -> Iterator[pyarrow.RecordBatch]:
             for batch in batches:
                 self.monitor.beat()
@@ -99,14 +96,18 @@ class StepRunner:
                 yield ColumnPairs(*as_pair(columns, "batch mapper"))
 
         def map_batch(batch: pyarrow.RecordBatch) -> Iterator[ColumnPairs]:
-            yield from checked(self.function(batch))
+            try:
+                yield from checked(self.function(batch))
+            except Exception as error:
+                if not (skips or isinstance(error, MapReduceError)):
+                    error.add_note(_FINDING_ROWS)
+                raise
 
         def map_each() -> Generator[ColumnPairs, None, None]:
             if isinstance(self.function, PipeMapper):
                 with closing(self.function.pipe(counted())) as results:
                     yield from checked(results)
                 return
-            skips = self.context._max_bad_records
             for batch in counted():
                 yield from (skipping_rows(map_batch, self.context) if skips else map_batch)(batch)
 
@@ -121,11 +122,8 @@ class StepRunner:
             with closing(function.pipe(groups.pairs())) as pairs:
                 yield (calls := Calls(pairs, None, "reducer", self.monitor.pulse))
         else:
-            yield (
-                calls := self._calls(
-                    groups.pairs() if function is None else groups, function, "reducer"
-                )
-            )
+            records = groups.pairs() if function is None else groups
+            yield (calls := self._calls(records, function, "reducer"))
         self._count(
             REDUCE_INPUT_GROUPS=groups.count,
             REDUCE_INPUT_RECORDS=groups.records,
@@ -135,13 +133,31 @@ class StepRunner:
             yield (calls := self.clean_up(stateful, "reducer"))
             self._count(REDUCE_OUTPUT_RECORDS=calls.pairs_out)
 
+    def hand_over(self, pieces: Pieces) -> Iterator[Pair]:
+        """This step's pairs for the next job of a chain, which may keep or change them.
+
+        The step sees its own context, though it runs whenever the next one draws a pair.
+        """
+        context, code, pairs = self.context, self.code, pairs_of(pieces)
+        while True:
+            token = current_context.set(context)
+            try:
+                pair = snapshot(next(pairs, None), code)
+            except BaseException:
+                self.monitor.culprit = self.monitor.culprit or context
+                raise
+            finally:
+                current_context.reset(token)
+            if pair is None:
+                return
+            yield pair
+
     def clean_up(self, stateful: Stateful, role: str) -> Calls:
         return Calls([(None, None)], lambda *_: stateful.cleanup(), role, self.monitor.pulse)
 
     def _calls(self, records: Iterable[Any], function: Any, role: str) -> Calls:
         calls = Calls(records, function, role, self.monitor.pulse)
-        if self.context is self.monitor.contexts[0]:
-            self.monitor.first_calls = calls
+        self.monitor.calls[self.context] = calls
         return calls
 
     def _count(self, **counts: int) -> None:

@@ -1,5 +1,6 @@
 """Classes, side files, cached values, counters and bad records."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -175,3 +176,37 @@ def test_a_reducers_failure_is_never_a_bad_record():
     job = Job(numbers(2), None, lambda key, values: [(key, 1 / key)], max_bad_records=5)
     with pytest.raises(JobFailedError, match="ZeroDivisionError"):
         job.run("synchronous")
+
+
+def test_a_bad_record_keeps_only_the_start_of_a_long_error():
+    def complain(key, value):
+        raise ValueError("long" * 100_000)
+
+    [bad] = Job(numbers(1), complain, max_bad_records=1).run("synchronous").bad_records
+    assert bad.error.startswith("ValueError: long")
+    assert len(bad.error) <= 1_000
+
+
+@pytest.mark.parametrize("error", [SystemExit(0), asyncio.CancelledError()], ids=repr)
+def test_what_is_not_an_exception_fails_the_job_too(error):
+    def leave(key, value):
+        raise error
+
+    with pytest.raises(JobFailedError, match=rf"(?s)At key 0.*{type(error).__name__}") as failure:
+        Job(numbers(1), leave).run("synchronous")
+    assert "max_bad_records" not in str(failure.value)
+
+
+def test_a_reader_is_closed_within_its_context_when_the_mapper_fails():
+    closed = []
+
+    class Tidy(IterableInputFormat):
+        def create_record_reader(self, split, context):
+            try:
+                yield 0, 0
+            finally:
+                closed.append(task_context() is context)
+
+    with pytest.raises(JobFailedError, match="ZeroDivisionError"):
+        Job(Tidy([(0, 0)]), lambda key, value: 1 / value, max_attempts=1).run("synchronous")
+    assert closed == [True]
