@@ -13,7 +13,8 @@ import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.outputs import read_pairs, write_parts
+from support.outputs import write_parts
+from support.reading import read_all
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import InputError, OutputError, UsageError
@@ -43,7 +44,7 @@ def write(path, records, codec="null", schema=SCHEMA):
 
 
 def read(path, split_size=None):
-    return [record for _, record in read_pairs(AvroInputFormat(path, max_split_size=split_size))]
+    return [record for _, record in read_all(AvroInputFormat(path, max_split_size=split_size))]
 
 
 def read_by_fastavro(part):
@@ -64,7 +65,7 @@ def nodes(following):
 )
 def test_splits_are_invisible(tmp_path, records, codec, split_size):
     path = write(tmp_path / "f.avro", records, codec)
-    pairs = read_pairs(AvroInputFormat(path, max_split_size=split_size))
+    pairs = read_all(AvroInputFormat(path, max_split_size=split_size))
     assert [record for _, record in pairs] == records
     with path.open("rb") as stream:
         blocks = fastavro.block_reader(stream)

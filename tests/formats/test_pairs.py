@@ -10,7 +10,8 @@ from pathlib import Path
 import dask.config
 import numpy
 import pytest
-from support.outputs import read_pairs, write_parts
+from support.outputs import write_parts
+from support.reading import read_all
 
 from mr_dask.core.errors import InputError, UsageError
 from mr_dask.formats import PairsInputFormat, PairsOutputFormat
@@ -36,11 +37,11 @@ def out(tmp_path):
 @pytest.mark.parametrize("codec", [None, *CODEC_NAMES])
 def test_pairs_read_back_unchanged_with_each_codec_and_empty_parts(out, codec):
     write_parts(PairsOutputFormat(out, compression=codec), PAIRS, [], PAIRS)
-    assert repr(read_pairs(PairsInputFormat(out))) == repr(PAIRS * 2)
+    assert repr(read_all(PairsInputFormat(out))) == repr(PAIRS * 2)
 
 
 def test_an_output_stored_by_version_1_stays_readable():
-    assert repr(read_pairs(PairsInputFormat(VERSION_1))) == repr(PAIRS)
+    assert repr(read_all(PairsInputFormat(VERSION_1))) == repr(PAIRS)
 
 
 def test_a_value_is_stored_as_it_was_when_written(out):
@@ -51,7 +52,7 @@ def test_a_value_is_stored_as_it_was_when_written(out):
             yield n, seen
 
     write_parts(PairsOutputFormat(out), growing())
-    assert read_pairs(PairsInputFormat(out)) == [(0, [0]), (1, [0, 1]), (2, [0, 1, 2])]
+    assert read_all(PairsInputFormat(out)) == [(0, [0]), (1, [0, 1]), (2, [0, 1, 2])]
 
 
 def test_arrays_functions_and_a_scripts_classes_survive_and_stay_small(out):
@@ -62,7 +63,7 @@ def test_arrays_functions_and_a_scripts_classes_survive_and_stay_small(out):
     points = [(n, Point(n)) for n in range(1000)]
     [file] = write_parts(PairsOutputFormat(out), [(numpy.arange(3), lambda: 7), *points])
 
-    (array, function), *rest = read_pairs(PairsInputFormat(out))
+    (array, function), *rest = read_all(PairsInputFormat(out))
     assert (array.tolist(), function(), rest) == ([0, 1, 2], 7, points)
     assert os.path.getsize(file) < 150 * len(points)
 
@@ -74,7 +75,7 @@ def test_every_split_size_gives_each_pair_once_though_values_hold_the_marker(out
         [file] = write_parts(PairsOutputFormat(out), pairs)
 
     for size in range(5, os.path.getsize(file), 7):
-        assert read_pairs(PairsInputFormat(out, block_size=size)) == pairs
+        assert read_all(PairsInputFormat(out, block_size=size)) == pairs
     assert sum(map(bool, read_splits(PairsInputFormat(out, block_size=50)))) > 2
 
 
@@ -93,7 +94,7 @@ def test_a_cut_or_altered_file_is_refused_before_it_is_unpickled(out, tmp_path):
     for data in cut + altered:
         damaged.write_bytes(data)
         with pytest.raises(InputError, match=r"damaged\.pairs, byte 0"):
-            read_pairs(PairsInputFormat(damaged))
+            read_all(PairsInputFormat(damaged))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def test_a_cut_or_altered_file_is_refused_before_it_is_unpickled(out, tmp_path):
 def test_another_kind_of_file_is_named_as_such(out, data, message):
     out.write_bytes(data)
     with pytest.raises(InputError, match=message):
-        read_pairs(PairsInputFormat(out))
+        read_all(PairsInputFormat(out))
 
 
 def test_the_record_limit_holds_for_writing_and_reading(tmp_path):
@@ -112,7 +113,7 @@ def test_the_record_limit_holds_for_writing_and_reading(tmp_path):
         with pytest.raises(UsageError, match=r"'big'.* over 4 KiB"):
             write_parts(PairsOutputFormat(tmp_path / "refused"), large)
         with pytest.raises(InputError, match="4 KiB"):
-            read_pairs(PairsInputFormat(tmp_path / "written"))
+            read_all(PairsInputFormat(tmp_path / "written"))
 
 
 def test_a_class_that_is_gone_is_named(out, monkeypatch):
@@ -123,4 +124,4 @@ def test_a_class_that_is_gone_is_named(out, monkeypatch):
         write_parts(PairsOutputFormat(out), [(1, module.Square())])
 
     with pytest.raises(InputError, match="No module named 'shapes'"):
-        read_pairs(PairsInputFormat(out))
+        read_all(PairsInputFormat(out))

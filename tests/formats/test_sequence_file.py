@@ -6,7 +6,8 @@ import dask
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.outputs import read_pairs, write_parts
+from support.outputs import write_parts
+from support.reading import read_all
 from support.recordings import HADOOP, recorded
 
 from mr_dask.core.attempt import Attempt
@@ -36,7 +37,7 @@ def write(path, pairs, **options):
 
 
 def read(path, split_size=None):
-    return read_pairs(SequenceFileInputFormat(path, max_split_size=split_size))
+    return read_all(SequenceFileInputFormat(path, max_split_size=split_size))
 
 
 def from_recording(value, java_class):

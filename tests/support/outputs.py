@@ -11,7 +11,7 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.formats import TextInputFormat, TextOutputFormat
 from mr_dask.storage.location import locate
-from mr_dask.testing import read_splits
+from support.reading import values_of
 
 _serials = itertools.count()
 
@@ -49,10 +49,6 @@ def write_parts(output, *parts):
         return run.commit(*map(run.attempt, parts, itertools.count()))
 
 
-def read_pairs(input_format):
-    return [pair for pairs in read_splits(input_format) for pair in pairs]
-
-
 @dataclass(frozen=True)
 class Place:
     """A folder of a test's own. Outputs are named relative to it."""
@@ -77,7 +73,7 @@ class Place:
         )
 
     def lines(self, name="out"):
-        return [line for _, line in read_pairs(self.input(name))]
+        return values_of(self.input(name))
 
     def put(self, name, data):
         file = self / name

@@ -1,5 +1,7 @@
 """Ways to read a format in a test."""
 
+import re
+from codecs import BOM_UTF8
 from contextlib import contextmanager
 
 import dask.config
@@ -74,3 +76,15 @@ def latin(text):
 
 def recorded_pairs(pairs):
     return [(latin(key), latin(value)) for key, value in pairs]
+
+
+def records_in(data, delimiter):
+    """The meaning of a whole file, by the standard library."""
+    pieces = re.split(b"(%s)" % (re.escape(delimiter) if delimiter else rb"\r\n|\r|\n"), data)
+    records, offset = [], 0
+    for piece, ending in zip(pieces[::2], [*pieces[1::2], b""], strict=True):
+        value = piece if offset else piece.removeprefix(BOM_UTF8)
+        if value or ending:
+            records.append((offset, value))
+        offset += len(piece) + len(ending)
+    return records

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.reading import latin, read_all, read_batches, recorded_pairs, written
 from support.recordings import recorded
 
@@ -41,3 +43,12 @@ def test_a_bad_byte_in_a_value_is_placed_in_the_file(tmp_path):
 def test_an_empty_separator_is_refused():
     with pytest.raises(UsageError, match="separator"):
         KeyValueTextInputFormat("in", "")
+
+
+@settings(max_examples=100)
+@given(st.text("é:\r\n", max_size=20), st.sampled_from([":", "::", "é"]), st.integers(1, 9))
+def test_splits_are_invisible(tmp_path, text, separator, block_size):
+    path = written(tmp_path / "in", text.encode())
+    pairs = KeyValueTextInputFormat(path, separator, block_size=block_size)
+    expected = [line.partition(separator)[::2] for line in text.splitlines()]
+    assert read_all(pairs) == read_batches(pairs) == expected

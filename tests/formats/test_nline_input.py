@@ -3,12 +3,15 @@ import lzma
 
 import dask.config
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.reading import (
     attempt_with,
     latin,
     plan_of,
     read_skipping,
     recorded_pairs,
+    records_in,
     written,
 )
 from support.recordings import recorded
@@ -71,3 +74,19 @@ def test_lines_over_the_limit_are_left_for_the_reader_to_report(tmp_path):
 def test_lines_per_split_must_be_a_positive_whole_number(count):
     with pytest.raises(UsageError, match="lines_per_split"):
         NLineInputFormat("in", count)
+
+
+@settings(max_examples=100)
+@given(
+    text=st.text("ab\r\n\ufeff", max_size=20),
+    delimiter=st.sampled_from([None, b"aa", b"aba", b"\r\n"]),
+    count=st.integers(1, 3),
+    buffer_size=st.integers(1, 5),
+    pack=st.sampled_from([("in", bytes), ("in.gz", gzip.compress)]),
+)
+def test_splits_are_invisible(tmp_path, text, delimiter, count, buffer_size, pack):
+    path = written(tmp_path / pack[0], pack[1](text.encode()))
+    with attempt_with(read_buffer_size=buffer_size):
+        splits = read_splits(NLineInputFormat(path, count, delimiter=delimiter, encoding=None))
+    lines = records_in(text.encode(), delimiter)
+    assert splits == [lines[start : start + count] for start in range(0, len(lines), count)]

@@ -2,6 +2,8 @@ import gzip
 
 import fsspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.reading import plan_of, read_all, read_batches, values_of, written
 from support.recordings import recorded
 
@@ -136,3 +138,11 @@ def test_a_subclass_with_its_own_reader_gives_batch_mappers_its_own_records(tmp_
 
     upper = Upper(TextInputFormat(written(tmp_path / "in", b"a\n")))
     assert Job(upper, count).run("synchronous").records == [("A", 1)]
+
+
+@settings(max_examples=50)
+@given(st.lists(st.text("a\n", max_size=9), min_size=1, max_size=6), st.integers(1, 20))
+def test_splits_are_invisible(tmp_path, texts, size):
+    paths = [written(tmp_path / str(n), text.encode()) for n, text in enumerate(texts)]
+    combined = CombineFileInputFormat(TextInputFormat(paths), size)
+    assert values_of(combined) == [line for text in texts for line in text.splitlines()]

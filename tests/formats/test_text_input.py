@@ -1,5 +1,4 @@
 import gzip
-import re
 from codecs import BOM_UTF8
 
 import pytest
@@ -13,6 +12,7 @@ from support.reading import (
     read_batches,
     read_skipping,
     recorded_pairs,
+    records_in,
     sweep,
     values_of,
     written,
@@ -23,18 +23,6 @@ from mr_dask import InputError, TaskContext, UsageError
 from mr_dask.formats import TextInputFormat
 from mr_dask.protocol.reading import read_split
 from mr_dask.testing import read_splits
-
-
-def records_in(data, delimiter):
-    """The meaning of a whole file, by the standard library."""
-    pieces = re.split(b"(%s)" % (re.escape(delimiter) if delimiter else rb"\r\n|\r|\n"), data)
-    records, offset = [], 0
-    for piece, ending in zip(pieces[::2], [*pieces[1::2], b""], strict=True):
-        value = piece if offset else piece.removeprefix(BOM_UTF8)
-        if value or ending:
-            records.append((offset, value))
-        offset += len(piece) + len(ending)
-    return records
 
 
 def test_lines_go_to_the_splits_that_hadoop_gives_them_wherever_it_is_right(tmp_path):
