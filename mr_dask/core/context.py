@@ -99,8 +99,10 @@ class TaskContext:
         if isinstance(error, str):
             error = InputError(f"{describe_place(self.path or 'input', offset)}: {error}")
         if len(self._bad_records) >= self._max_bad_records:
-            if self._max_bad_records:
-                error.add_note(too_many_bad_records(self._max_bad_records))
+            note = too_many_bad_records(self._max_bad_records)
+            # Raised inside a mapper, the error comes here again as that record's.
+            if self._max_bad_records and note not in getattr(error, "__notes__", ()):
+                error.add_note(note)
             raise error
         text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
         self._bad_records.append(BadRecord(self.path, offset, text[:_MAX_ERROR_LENGTH]))

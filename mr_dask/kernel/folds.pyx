@@ -1,5 +1,8 @@
 """Combiners and reducers that the collector can apply to numbers as they arrive."""
 
+import reprlib
+from numbers import Integral
+
 
 cdef class Fold:
     def __call__(self, key, values):
@@ -11,7 +14,7 @@ cdef class Fold:
         if self.operation == ADD:
             result = first_term(result)
             for value in values:
-                result = result + value
+                result = result + exact(value)
         elif self.operation == LEAST:
             for value in values:
                 if is_less(value, result):
@@ -37,10 +40,20 @@ cdef inline object first_term(object value):
         raise TypeError(f"Sum() got the text {value[:40]!r}. Convert it with int() or float().")
     if value is None:
         raise TypeError("Sum() got None. Leave such pairs out, or yield 0 in its place.")
+    if isinstance(value, tuple):
+        raise TypeError(f"Sum() got {reprlib.repr(value)}. Add up tuples in your own function.")
     try:
-        return 0 + value
+        return exact(0 + value)
     except TypeError:
         return value
+
+
+cdef inline object exact(object term):
+    """NumPy's integers would wrap around."""
+    if type(term) is int or type(term) is float or not isinstance(term, Integral):
+        return term
+    # NumPy counts its timedeltas as integers.
+    return term.__index__() if hasattr(term, "__index__") else term
 
 
 cdef inline bint is_less(object a, object b) except -1:

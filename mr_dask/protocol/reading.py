@@ -6,6 +6,7 @@ from itertools import chain
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext, using_context
+from mr_dask.core.errors import UsageError
 from mr_dask.protocol.input import InputFormat, InputSplit, K, RecordReader, V
 
 
@@ -16,6 +17,11 @@ def open_reader(
     """The split's reader, initialised, and closed on the way out."""
     context.path = getattr(split, "path", None)
     reader = input_format.create_record_reader(split, context)
+    if reader is None:
+        raise UsageError(
+            f"{type(input_format).__name__}.create_record_reader returned None.\n"
+            "Yield the split's (key, value) pairs, or return a RecordReader."
+        )
     if isinstance(reader, RecordReader):
         with closing(reader):
             reader.initialize(split, context)

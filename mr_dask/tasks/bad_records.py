@@ -47,15 +47,14 @@ def skipping_rows(
             yield from map_or_halve(batch.slice(0, half))
             yield from map_or_halve(batch.slice(half))
         else:
-            if (offset := _offset_of_row(batch, context)) is None:
-                _show_record(result, batch.to_pylist()[0])
-            context.bad_record(result, offset=offset)
+            _show_record(result, batch.to_pylist()[0])
+            context.bad_record(result, offset=_offset_of_row(batch, context))
 
     return map_or_halve
 
 
 def _show_record(error: Exception, record: object) -> None:
-    """For a record that no offset leads to."""
+    """A chain's records lie in no file, and most batches do not know their rows' offsets."""
     error.add_note(f"The record was {reprlib.repr(record)}.")
 
 

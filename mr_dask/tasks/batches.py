@@ -23,6 +23,7 @@ _ARROW_TIMES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("s",
 
 _STRINGS = pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()
 _BINARIES = pyarrow.binary(), pyarrow.large_binary(), pyarrow.binary_view()
+_WITHOUT_VIEWS = {pyarrow.string_view(): "large_string", pyarrow.binary_view(): "large_binary"}
 # For each family of Arrow types, the kernel's name for it and the one member that it reads.
 _READ_IN_PLACE = [
     (lambda t: t in _STRINGS, Kind.STRINGS, "large_string"),
@@ -108,7 +109,9 @@ def _normalise(data: Any, is_key: bool) -> Any:
 
 def _from_arrow(array: pyarrow.Array, is_key: bool) -> Any:
     if types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        # Arrow cannot take from views.
+        words = array.dictionary
+        array = words.cast(_WITHOUT_VIEWS.get(words.type, words.type)).take(array.indices)
     if is_key and types.is_struct(array.type):
         fields = _normalise(tuple(array.flatten()), is_key)
         if not array.null_count:
@@ -129,7 +132,8 @@ def _from_numpy(array: Any, is_key: bool) -> Any:
     # tolist() gives plain numbers for nanoseconds, and Arrow lacks the coarser units of time.
     if array.ndim > 1 or not (array.dtype.kind in "biuf" or array.dtype.str[1:] in _ARROW_TIMES):
         return array.tolist()
-    native = array.astype(array.dtype.newbyteorder("="), copy=False)
+    # A copy, since the mapper may fill the same array again while this one is held back.
+    native = array.astype(array.dtype.newbyteorder("="))
     return _from_arrow(pyarrow.array(native), is_key)
 
 

@@ -5,13 +5,15 @@ Spills are not merged here. The reducer has to merge anyway, and takes each as o
 
 import itertools
 import operator
+import reprlib
 from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import BinaryIO
 
 from xxhash import xxh3_64
 
+from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import PipeReducer
 from mr_dask.core.sizes import KIB
 from mr_dask.kernel.blocks import HEADER, header_of
@@ -21,7 +23,7 @@ from mr_dask.kernel.groups import Groups, combined_blocks
 from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.routing import Router
 from mr_dask.kernel.spill import Spill
-from mr_dask.tasks.failures import local_disk_error
+from mr_dask.tasks.failures import LocalDiskError, local_disk_error
 from mr_dask.tasks.steps import Pieces, StepRunner, set_up
 
 
@@ -111,7 +113,8 @@ class ShuffleWriter:
                         self._write_run(partition, run)
         else:
             calls = Calls(groups, self._combine, "combiner", pulse)
-            self._write_run(partition, combined_blocks(groups, calls, self._block_size))
+            with _naming_key(calls):
+                self._write_run(partition, combined_blocks(groups, calls, self._block_size))
         return calls.pairs_out
 
     def _write_run(self, partition: int, blocks: Iterable[bytes]) -> None:
@@ -129,3 +132,13 @@ class ShuffleWriter:
             self._monitor.beat()
         if largest:
             self.runs.extend((partition, 0, start, self._offset - start, largest))
+
+
+@contextmanager
+def _naming_key(combining: Calls) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, MapReduceError | LocalDiskError):
+            error.add_note(f"The combiner was at the key {reprlib.repr(combining.key)}.")
+        raise

@@ -54,8 +54,14 @@ def set_up(function: Any) -> tuple[Any, Stateful | None]:
     """What to call for each record, and the attempt's own copy of a function with state."""
     if not isinstance(function, Mapper | Reducer):
         return function, None
-    own = copy.deepcopy(function)
-    if isgenerator(own.setup()):  # type: ignore[func-returns-value]
+    try:
+        own = copy.deepcopy(function)
+    except TypeError as error:
+        raise UsageError(
+            f"Each attempt needs its own copy of {type(function).__name__}: {error}.\n"
+            "Open files, connections and locks in setup, not in __init__."
+        ) from None
+    if isgenerator(own.setup()):
         raise UsageError(
             f"{type(own).__name__}.setup cannot yield.\nYield those pairs from cleanup instead."
         )

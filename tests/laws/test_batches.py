@@ -96,6 +96,7 @@ ARRAYS = [
     pa.chunked_array([[b"b", b""], [], [b"\xff", b"b"]]),
     pa.array([date(1969, 12, 31), None, date(2026, 1, 1), date(1, 1, 1)]),
     pa.array([datetime(2026, 1, 1, 3), None, *[datetime(1900, 1, 1)] * 2], pa.timestamp("s")),
+    pa.array(["b", "a", None, "b"], pa.string_view()).dictionary_encode(),
     pa.nulls(4),
     np.arange(8, dtype=np.int32)[::-2],
     np.array([1.0, np.nan, 2.5, 1.0]),
@@ -149,6 +150,18 @@ class NullableIntegers:
 )
 def test_values_keep_their_meaning(values, expected):
     assert run_yielding(["a", "b"], values) == list(zip("ab", expected, strict=True))
+
+
+def test_an_array_may_be_filled_again_while_bad_rows_are_allowed():
+    @batch_mapper
+    def refilling(batch):
+        keys = np.zeros(1, int)
+        for number in range(3):
+            keys[0] = number
+            yield keys, 1
+
+    job = Job(IterableInputFormat([(0, "")]), refilling, max_bad_records=1)
+    assert job.run("synchronous").records == [(0, 1), (1, 1), (2, 1)]
 
 
 def test_a_struct_is_a_tuple_key_at_any_depth():

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -98,9 +99,20 @@ def test_a_sum_past_64_bits_is_exact():
     assert run([("k", 2**62)] * 9, None, Sum(), combiner=Sum()).records == [("k", 9 * 2**62)]
 
 
-def test_a_lone_none_is_not_a_sum():
-    with pytest.raises(JobFailedError, match=r"Sum\(\) got None"):
-        run([("k", None)], None, Sum())
+@pytest.mark.parametrize("combiner", [None, Sum()])
+def test_numpy_integers_do_not_wrap_around_in_a_sum(combiner):
+    assert run([("k", np.uint8(200))] * 3, None, Sum(), combiner=combiner).records == [("k", 600)]
+
+
+def test_numpy_timedeltas_add_up_as_themselves():
+    second = np.timedelta64(1, "s")
+    assert_same(run([("k", second)] * 3, None, Sum()).records, [("k", 3 * second)])
+
+
+@pytest.mark.parametrize("values", [[None], ["1", "2"], [(1, 2), (3, 4)]])
+def test_what_is_not_a_sum_is_refused(values):
+    with pytest.raises(JobFailedError, match=r"Sum\(\) got"):
+        run([("k", value) for value in values], None, Sum())
 
 
 class KeepValues(Reducer):
@@ -109,6 +121,11 @@ class KeepValues(Reducer):
 
     def cleanup(self):
         yield "total", sum(self.values)
+
+
+class HoldLock(KeepValues):
+    def __init__(self):
+        self.lock = threading.Lock()
 
 
 class YieldInSetup(KeepValues):
@@ -125,6 +142,8 @@ class YieldInSetup(KeepValues):
         ({"mapper": lambda key, value: ("ab", "cd")}, "'ab'"),
         ({"combiner": lambda key, values: [(key.upper(), 1)]}, "changed the key 'k' to 'K'"),
         ({"reducer": lambda key, v: [(key, sum(v) / len(list(v)))]}, "read a second time"),
+        ({"combiner": lambda key, values: 1 / 0}, "combiner was at the key 'k'"),
+        ({"reducer": HoldLock()}, "in setup, not in __init__"),
         ({"reducer": KeepValues()}, "read after the reducer has moved on"),
         ({"reducer": YieldInSetup()}, "YieldInSetup.setup cannot yield"),
     ],

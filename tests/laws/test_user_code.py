@@ -210,3 +210,21 @@ def test_a_reader_is_closed_within_its_context_when_the_mapper_fails():
     with pytest.raises(JobFailedError, match="ZeroDivisionError"):
         Job(Tidy([(0, 0)]), lambda key, value: 1 / value, max_attempts=1).run("synchronous")
     assert closed == [True]
+
+
+def test_a_reader_that_was_never_returned_is_explained():
+    class Forgetful(IterableInputFormat):
+        def create_record_reader(self, split, context):
+            super().create_record_reader(split, context)
+
+    with pytest.raises(JobFailedError, match=r"Forgetful\.create_record_reader returned None"):
+        Job(Forgetful([(0, 0)])).run("synchronous")
+
+
+def test_the_allowance_is_named_once_when_a_mapper_notes_too_many():
+    def refuse(key, value):
+        task_context().bad_record(ValueError("no"))
+
+    with pytest.raises(JobFailedError) as failure:
+        Job(numbers(2), refuse, max_bad_records=1).run("synchronous")
+    assert str(failure.value).count("more than 1 bad") == 1
