@@ -13,7 +13,18 @@ import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 
+from mr_dask.core.sizes import MIB
 from mr_dask.protocol.splitting import parse_count
+
+# Dask's samplers interrupt a busy worker hundreds of times a second, and its malloc setting gives
+# every large buffer back to the system, to be faulted in again. docs/clusters.md repeats these.
+_TUNING = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 * MIB,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 * MIB,
+}
 
 
 @contextmanager
@@ -27,8 +38,8 @@ def local_cluster(
     count = CPU_COUNT if workers is None else parse_count(workers, "workers")
     with ExitStack() as stack:
         stack.enter_context(_main_not_imported_again())
-        stack.enter_context(_environment_kept())
-        with _ctrl_c_blocked():
+        with dask.config.set(_TUNING), _ctrl_c_blocked():
+            stack.enter_context(_environment_kept())
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,

@@ -36,4 +36,5 @@ cdef class Calls:
     cdef readonly uint64_t records_in, pairs_out
     cdef readonly bint busy
     cdef tuple next_pair(self)
+    cdef tuple next_record(self)
     cdef bint call_next(self) except -1

@@ -40,6 +40,10 @@ cdef class Calls:
 
     cdef tuple next_pair(self):
         """None at the end."""
+        if self.function is None:
+            record = self.next_record()
+            self.pairs_out = self.records_in
+            return record
         pair = next_or(self.results, END)
         while pair is END:
             if not self.call_next():
@@ -51,23 +55,27 @@ cdef class Calls:
             return <tuple>pair
         return as_pair(pair, self.role)
 
-    cdef bint call_next(self) except -1:
+    cdef tuple next_record(self):
+        """None at the end."""
         self.busy = False
-        self.results = NOTHING
         record = next_or(self.records, END)
         if record is END:
-            return False
+            return None
         beat(self.pulse)
         if type(record) is not tuple or len(<tuple>record) != 2:
             record = as_pair(record, "record reader")
         self.records_in += 1
         self.key = (<tuple>record)[0]
         self.busy = True
-        if self.function is None:
-            self.results = iter((record,))
-            return True
+        return <tuple>record
+
+    cdef bint call_next(self) except -1:
+        self.results = NOTHING
+        cdef tuple record = self.next_record()
+        if record is None:
+            return False
         try:
-            results = self.function(self.key, (<tuple>record)[1])
+            results = self.function(self.key, record[1])
         except StopIteration as error:
             # Passed on, it would look like the end of the input.
             raise RuntimeError(f"The {self.role} raised StopIteration.") from error
