@@ -186,5 +186,5 @@ def _stalled(seconds: float) -> str:
 def _no_workers(seconds: float) -> str:
     return (
         f"The cluster has had no usable worker for {seconds:g} s.\n"
-        "Start some workers, or raise the setting mr-dask.no-workers-timeout."
+        "Start some, see if Dask has paused them for memory, or raise mr-dask.no-workers-timeout."
     )

@@ -118,8 +118,9 @@ class WorkerRun:
             with self._lock:
                 if order.serial not in self._settled:
                     self._settled.add(order.serial)
-                    self._returned.append(order.serial)
-                    self._has_news.set()
+                    if order.if_waiting:
+                        self._returned.append(order.serial)
+                        self._has_news.set()
                 elif not order.if_waiting and (slot := self._slots.get(order.serial)):
                     slot.cancel()
         else:
@@ -132,7 +133,9 @@ class WorkerRun:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(interval, quiet)):
                     await self._has_news.wait()
-            if not (self._has_news.is_set() or self._slots or time.monotonic() > last_sent + quiet):
+            # A worker that Dask has paused starts no task, so it is as good as a silent one.
+            is_due = time.monotonic() > last_sent + quiet and self._worker.status.name != "paused"
+            if not (self._has_news.is_set() or self._slots or is_due):
                 continue
             self._has_news.clear()
             with self._lock:

@@ -1,9 +1,9 @@
 """Whole jobs on a cluster, from and to real stores."""
 
 import random
-import time
 from collections import Counter
 
+import dask
 import pytest
 from support.minio import SECRET
 
@@ -19,7 +19,6 @@ def counts_in(url, **options):
 
 def test_nine_in_ten_maps_run_beside_their_block(cluster, hdfs):
     def mapper(offset, line):
-        time.sleep(0.01)
         yield line[0], 1
 
     lines = 60 * 8
@@ -31,7 +30,9 @@ def test_nine_in_ten_maps_run_beside_their_block(cluster, hdfs):
     assert len(splits) == 60
     assert {split.hosts[0] for split in splits} == set(hdfs.hosts)
 
-    result = job.run(cluster.on_hosts(hdfs.hosts).client)
+    # A busy test machine makes short maps long. The benchmark measures the default wait.
+    with dask.config.set({"mr-dask.locality-wait": "10s"}):
+        result = job.run(cluster.on_hosts(hdfs.hosts).client)
     maps = [task for task in result.tasks if task.kind == "map"]
     local = sum(f"//{splits[task.index].hosts[0]}:" in task.worker for task in maps)
     assert result.counters["DATA_LOCAL_MAPS"] == local >= 54
