@@ -7,8 +7,8 @@ from mr_dask.cluster.state import StageState, Task, Trial, WorkerState
 
 # When tasks are so short that a worker would mostly wait for its next one, it gets this much
 # work in advance.
-_SECONDS_IN_ADVANCE = 0.1
-_MAX_TASKS_IN_ADVANCE = 64
+_SECONDS_IN_ADVANCE = 0.25
+_MAX_TASKS_IN_ADVANCE = 128
 _RECALL_AFTER_SECONDS = 0.5
 _MAX_RECALLS = 3
 _STRAGGLER_FACTOR = 1.5

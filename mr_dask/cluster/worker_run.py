@@ -26,8 +26,9 @@ from mr_dask.tasks.messages import Failure, Outcome, Vitals
 from mr_dask.tasks.monitor import Monitor
 
 _REPORT_SECONDS = 0.25
-# Outcomes that follow each other closely share a letter.
+# Outcomes that follow each other closely share a letter. The more there are, the longer the pause.
 _PAUSE_SECONDS = 0.01
+_MAX_PAUSES = 6
 _STOP_SECONDS = 3
 
 logger = logging.getLogger(__name__)
@@ -148,7 +149,7 @@ class WorkerRun:
             )
             needed = bool(slots) or self.space.store.holds_output
             await self._call("report", worker=self.space.worker, letter=letter, needed=needed)
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(_PAUSE_SECONDS * min(len(outcomes), _MAX_PAUSES))
 
     async def _call(self, verb: str, **arguments: Any) -> Any:
         """None once it has failed for a whole lease. A pause of our own is one failure."""

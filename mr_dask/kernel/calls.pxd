@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 
 cdef class Pulse:
     cdef readonly uint64_t beats
+    cdef public uint64_t bytes_merged
     cdef public bint cancelled
     cdef int stop(self) except -1
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 from mr_dask.core.functions import Pair, PairFunction
 
 class Pulse:
+    bytes_merged: int
     cancelled: bool
     @property
     def beats(self) -> int: ...

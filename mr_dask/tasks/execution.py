@@ -12,11 +12,20 @@ from mr_dask.core.context import TaskContext, using_context
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.groups import Groups
+from mr_dask.kernel.runs import CorruptRun
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import router_for
 from mr_dask.protocol.reading import closing_if_generator, open_reader
 from mr_dask.tasks.failures import ShuffleUnavailable, explain, local_disk_error
-from mr_dask.tasks.messages import PROGRAM, Assignment, Failure, MapOutput, Outcome, routing_of
+from mr_dask.tasks.messages import (
+    PROGRAM,
+    Assignment,
+    Failure,
+    MapOutput,
+    MissingInput,
+    Outcome,
+    routing_of,
+)
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.returning import encode_records
@@ -49,13 +58,16 @@ class Execution:
             with self._attempt.as_current(), self._closing:
                 try:
                     self._work()
-                except (AttemptCancelled, ShuffleUnavailable, KeyboardInterrupt):
+                except (AttemptCancelled, CorruptRun, ShuffleUnavailable, KeyboardInterrupt):
                     raise
                 except BaseException as error:
                     # Before the readers close, while they still know where they are.
                     self._fail(error)
         except AttemptCancelled:
             outcome.problem = CANCELLED
+        except CorruptRun as corrupt:
+            reason, serial = corrupt.args
+            outcome.problem = MissingInput(f"map output is corrupt: {reason}", serial=serial)
         except ShuffleUnavailable as unavailable:
             outcome.problem = unavailable.missing
         except Exception as error:
@@ -184,9 +196,12 @@ class Execution:
             finally:
                 with suppress(OSError):  # The writer has flushed, or has already failed.
                     file.close()
-        outcome.map_output = MapOutput(str(path), writer.runs)
-        outcome.checksum = writer.checksum.intdigest()
-        outcome.partition_sizes = writer.runs[0::RUN_FIELDS], writer.runs[3::RUN_FIELDS]
+        outcome.map_output = MapOutput(str(path), writer.written.runs)
+        outcome.checksum = writer.written.checksum
+        outcome.partition_sizes = (
+            writer.written.runs[0::RUN_FIELDS],
+            writer.written.runs[3::RUN_FIELDS],
+        )
 
 
 def _map_pairs(pairs: Iterator[Pair], runner: StepRunner) -> Pieces:

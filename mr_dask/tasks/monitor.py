@@ -47,7 +47,7 @@ class Monitor:
         self.attempt.stop_if_cancelled()
 
     def vitals(self) -> Vitals:
-        done = self.attempt.bytes_done
+        done = self.attempt.bytes_done or self.pulse.bytes_merged
         if isinstance(reader := self.reader, RecordReader):
             with suppress(Exception):  # A user's reader may have closed under us.
                 done = max(done, int(reader.get_progress() * self.contexts[0].split.length))

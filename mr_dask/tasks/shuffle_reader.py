@@ -2,19 +2,19 @@
 
 import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from mr_dask.core.sizes import MIB
-from mr_dask.kernel.blocks import CorruptBlockError, header_of, read_blocks
 from mr_dask.kernel.merge import Merger
-from mr_dask.tasks.failures import ShuffleUnavailable
+from mr_dask.kernel.runs import Run, RunWriter
+from mr_dask.tasks.failures import ShuffleUnavailable, local_disk_error
 from mr_dask.tasks.messages import Holding, MissingInput
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.scratch import Read, Scratch, in_memory
+from mr_dask.tasks.scratch import Scratch, in_memory
 from mr_dask.tasks.shuffle_store import RUN_FIELDS, OpenFiles, unpack_runs
 from mr_dask.tasks.shuffle_writer import block_size_for
 from mr_dask.tasks.workspace import Workspace
@@ -23,15 +23,6 @@ _MAX_PAGE = 8 * MIB
 _CONCURRENT_FETCHES = 4
 # What an open run takes beside its block.
 _RUN_OVERHEAD = 512
-
-
-class _Run(NamedTuple):
-    rank: int
-    serial: int | None
-    read: Read
-    offset: int
-    length: int
-    largest_block: int
 
 
 class ShuffleReader:
@@ -57,10 +48,10 @@ class ShuffleReader:
             while len(batches := self._batches(runs)) > 1:
                 counters["MERGE_PASSES"] += 1
                 runs = self._merge_pass(batches)
-        self._monitor.attempt.bytes_done = 0
-        return Merger(map(self._blocks, runs))
+        self._monitor.pulse.bytes_merged = 0
+        return Merger(runs)
 
-    def _gather(self, holdings: Sequence[Holding], partition: int) -> list[_Run]:
+    def _gather(self, holdings: Sequence[Holding], partition: int) -> list[Run]:
         others = sum(holding.worker != self._workspace.worker for holding in holdings)
         gather = partial(self._runs_from, partition, self._budget // 2 // max(others, 1))
         # Each reducer starts with another worker, so that they do not all queue at the first.
@@ -72,10 +63,11 @@ class ShuffleReader:
         else:
             found = list(map(gather, holdings))
         # The sort is stable, so one map's spills stay in order.
-        return sorted((run for runs in found for run in runs), key=operator.itemgetter(0))
+        return sorted((run for runs in found for run in runs), key=operator.attrgetter("rank"))
 
-    def _runs_from(self, partition: int, memory: int, holding: Holding) -> list[_Run]:
+    def _runs_from(self, partition: int, memory: int, holding: Holding) -> list[Run]:
         workspace, ranks = self._workspace, holding.ranks
+        reads, pulse = self._files, self._monitor.pulse
         request = holding.bin, partition, next(iter(ranks))
         try:
             if holding.worker == workspace.worker:
@@ -86,39 +78,39 @@ class ShuffleReader:
                 is_near = workspace.shares_host_with(holding.worker)
                 if not (is_near and all(os.access(file, os.R_OK) for file in files)):
                     return self._fetch(holding, request, index, memory)
-            wanted = [run for run in unpack_runs(index) if run[1] in ranks]
-            used = {run[0] for run in wanted}
-            reads = {file: partial(os.pread, self._files[files[file]]) for file in used}
+            return [
+                Run(ranks[serial], serial, reads[files[file]], offset, length, largest, pulse)
+                for file, serial, offset, length, largest in unpack_runs(index)
+                if serial in ranks
+            ]
         except OSError as error:
             reason = f"{holding.worker} did not give its map output: {error}"
             raise ShuffleUnavailable(MissingInput(reason, worker=holding.worker)) from None
-        return [
-            _Run(ranks[serial], serial, reads[file], offset, length, largest)
-            for file, serial, offset, length, largest in wanted
-        ]
 
     def _fetch(
         self, holding: Holding, request: tuple[str, int, int], index: Sequence[int], memory: int
-    ) -> list[_Run]:
+    ) -> list[Run]:
         total, size = sum(index[3::RUN_FIELDS]), self._page_size
         pages = (
             self._ask(holding.worker, "read_page", (*request, range(at, min(at + size, total))))
             for at in range(0, total, size)
         )
         read, offset = in_memory(pages) if total <= memory else self._scratch.hold(pages, total)
-        runs = []
+        runs, pulse = [], self._monitor.pulse
         for _, serial, _, length, largest in unpack_runs(index):
             if serial in holding.ranks:
-                runs.append(_Run(holding.ranks[serial], serial, read, offset, length, largest))
+                runs.append(
+                    Run(holding.ranks[serial], serial, read, offset, length, largest, pulse)
+                )
             offset += length
         return runs
 
     def _ask(self, worker: str, question: str, arguments: tuple[object, ...]) -> Any:
         return self._workspace.ask(worker, question, arguments, self._monitor)
 
-    def _batches(self, runs: list[_Run]) -> list[list[_Run]]:
+    def _batches(self, runs: list[Run]) -> list[list[Run]]:
         """Consecutive runs, as many as fit, since only merging those keeps values in order."""
-        batches: list[list[_Run]] = [[]]
+        batches: list[list[Run]] = [[]]
         room = self._budget // 2
         for run in runs:
             room -= run.largest_block + _RUN_OVERHEAD
@@ -128,27 +120,17 @@ class ShuffleReader:
             batches[-1].append(run)
         return batches
 
-    def _merge_pass(self, batches: list[list[_Run]]) -> list[_Run]:
+    def _merge_pass(self, batches: list[list[Run]]) -> list[Run]:
         # Each pass has its own file, so the disk holds the partition at most twice more.
         scratch = Scratch(self._monitor.attempt, self._closing)
-        merged = []
+        pulse, explain = (
+            self._monitor.pulse,
+            partial(local_disk_error, attempt=self._monitor.attempt),
+        )
+        writer, size = RunWriter(scratch.append, 0, explain, pulse), block_size_for(self._budget)
         for batch in batches:
-            start, largest = scratch.size, 0
-            for block in Merger(map(self._blocks, batch)).blocks(block_size_for(self._budget)):
-                scratch.append(header_of(block) + block)
-                largest = max(largest, len(block))
-            merged.append(_Run(0, None, scratch.read, start, scratch.size - start, largest))
+            writer.add((0, block) for block in Merger(batch).blocks(size))
+        merged = [Run(0, None, scratch.read, *run[2:], pulse) for run in unpack_runs(writer.runs)]
         self._scratch.close()
         self._scratch = scratch
         return merged
-
-    def _blocks(self, run: _Run) -> Iterator[bytes]:
-        attempt = self._monitor.attempt
-        try:
-            for block in read_blocks(run.read, run.offset, run.offset + run.length):
-                attempt.bytes_done += len(block)
-                attempt.stop_if_cancelled()
-                yield block
-        except (CorruptBlockError, OSError) as error:
-            missing = MissingInput(f"map output is corrupt: {error}", serial=run.serial)
-            raise ShuffleUnavailable(missing) from None

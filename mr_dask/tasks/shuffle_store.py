@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from mr_dask.tasks.messages import MapOutput
@@ -71,7 +72,7 @@ class ShuffleStore:
                 held.files.append(output.file)
             file = held.files.index(output.file)
             for partition, _, offset, length, largest in unpack_runs(output.runs):
-                held.runs[partition].extend((file, serial, offset, length, largest))
+                held.runs[partition].fromlist([file, serial, offset, length, largest])
             held.serials.add(serial)
 
     def describe(
@@ -101,7 +102,7 @@ class ShuffleStore:
                 if first < last:
                     piece = b""
                     with suppress(FileNotFoundError):
-                        piece = os.pread(opened[files[file]], last - first, offset + first)
+                        piece = opened[files[file]](last - first, offset + first)
                     pieces.append(piece.ljust(last - first, b"\0"))
                 start += length
         return b"".join(pieces)
@@ -123,11 +124,11 @@ def _size_of(path: Path) -> int | None:
     return None
 
 
-class OpenFiles(dict[str, int]):
-    """The descriptor of each path, opened for reading at first use."""
+class OpenFiles(dict[str, "partial[bytes]"]):
+    """For each path, `read(size, offset)`. A file is opened at first use."""
 
-    def __missing__(self, path: str) -> int:
-        self[path] = os.open(path, os.O_RDONLY)
+    def __missing__(self, path: str) -> "partial[bytes]":
+        self[path] = partial(os.pread, os.open(path, os.O_RDONLY))
         return self[path]
 
     def __enter__(self) -> "OpenFiles":
@@ -135,4 +136,4 @@ class OpenFiles(dict[str, int]):
 
     def __exit__(self, *exception: object) -> None:
         while self:
-            os.close(self.popitem()[1])
+            os.close(self.popitem()[1].args[0])

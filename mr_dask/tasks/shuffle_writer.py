@@ -6,22 +6,20 @@ Spills are not merged here. The reducer has to merge anyway, and takes each as o
 import itertools
 import operator
 import reprlib
-from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import BinaryIO
-
-from xxhash import xxh3_64
 
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import PipeReducer
 from mr_dask.core.sizes import KIB
-from mr_dask.kernel.blocks import HEADER, header_of
 from mr_dask.kernel.calls import Calls
 from mr_dask.kernel.collector import Collector
 from mr_dask.kernel.groups import Groups, combined_blocks
 from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.routing import Router
+from mr_dask.kernel.runs import RunWriter
 from mr_dask.kernel.spill import Spill
 from mr_dask.tasks.failures import LocalDiskError, local_disk_error
 from mr_dask.tasks.steps import Pieces, StepRunner, set_up
@@ -33,13 +31,12 @@ def block_size_for(budget: int) -> int:
 
 
 class ShuffleWriter:
-    """Appends one attempt's output to `file`, and lists its `runs` as shuffle_store.py says."""
+    """Appends one attempt's output to `file`. `written` lists its runs."""
 
     def __init__(self, file: BinaryIO, router: Router, combiner: StepRunner, budget: int) -> None:
-        self.runs = array("Q")
-        self.checksum = xxh3_64()
+        self._explain = partial(local_disk_error, attempt=combiner.monitor.attempt)
+        self.written = RunWriter(file.write, file.tell(), self._explain, combiner.monitor.pulse)
         self._file = file
-        self._offset = file.tell()
         self._router = router
         self._step = combiner
         self._combine, self._stateful = set_up(combiner.function)
@@ -49,20 +46,20 @@ class ShuffleWriter:
         self._block_size = block_size_for(budget)
 
     def write(self, pieces: Pieces) -> None:
-        start = self._offset
+        start = self.written.offset
         for collector in self._fill(pieces, self._router, self._combine):
             with self._monitor.sorting():
                 self._write_spill(collector.spill())
         if self._stateful:
             leftovers = self._step.clean_up(self._stateful, "combiner")
             for collector in self._fill([leftovers], self._router):
-                self._write_as_it_is(collector.spill())
+                self.written.add(collector.spill().blocks(self._block_size))
             self._counters["COMBINE_OUTPUT_RECORDS"] += leftovers.pairs_out
         try:
             self._file.flush()
         except OSError as error:
-            raise local_disk_error(error, self._monitor.attempt) from None
-        self._counters["MAP_OUTPUT_BYTES"] += self._offset - start
+            raise self._explain(error) from None
+        self._counters["MAP_OUTPUT_BYTES"] += self.written.offset - start
 
     def _fill(
         self, pieces: "Pieces | list[Calls]", router: Router, combiner: object = None
@@ -83,7 +80,7 @@ class ShuffleWriter:
     def _write_spill(self, spill: Spill) -> None:
         records = spill.records
         if self._combine is None or spill.is_combined:
-            self._write_as_it_is(spill)
+            self.written.add(spill.blocks(self._block_size))
         else:
             records = sum(self._write_combined(*run) for run in self._runs_of(spill))
         if self._combine is not None:
@@ -96,10 +93,6 @@ class ShuffleWriter:
         blocks = spill.blocks(self._block_size)
         for partition, run in itertools.groupby(blocks, operator.itemgetter(0)):
             yield partition, map(operator.itemgetter(1), run)
-
-    def _write_as_it_is(self, spill: Spill) -> None:
-        for partition, blocks in self._runs_of(spill):
-            self._write_run(partition, blocks)
 
     def _write_combined(self, partition: int, blocks: Iterator[bytes]) -> int:
         pulse = self._monitor.pulse
@@ -118,20 +111,7 @@ class ShuffleWriter:
         return calls.pairs_out
 
     def _write_run(self, partition: int, blocks: Iterable[bytes]) -> None:
-        start, largest = self._offset, 0
-        for block in blocks:
-            header = header_of(block)
-            try:
-                self._file.write(header)
-                self._file.write(block)
-            except OSError as error:
-                raise local_disk_error(error, self._monitor.attempt) from None
-            self.checksum.update(b"%d%b" % (partition, header))
-            self._offset += HEADER.size + len(block)
-            largest = max(largest, len(block))
-            self._monitor.beat()
-        if largest:
-            self.runs.extend((partition, 0, start, self._offset - start, largest))
+        self.written.add((partition, block) for block in blocks)
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import io
 import pickle
 import random
 from datetime import UTC, date, datetime
@@ -5,12 +6,12 @@ from datetime import UTC, date, datetime
 import pytest
 
 from mr_dask import Descending, MapReduceError
-from mr_dask.kernel.blocks import CorruptBlockError, header_of, read_blocks
 from mr_dask.kernel.calls import Calls, Pulse
 from mr_dask.kernel.collector import Collector
 from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.routing import Router
+from mr_dask.kernel.runs import CorruptRun, Run, RunWriter
 
 FIELDS = [None, "é\0", b"\1", -2.5, 2**90, date.min, datetime(2026, 1, 1, tzinfo=UTC), (1, (2,))]
 PAIRS = [((field, Descending(field)), [field, {"n": n}]) for field in FIELDS for n in range(2)]
@@ -36,15 +37,17 @@ def decode(block, group_prefix=0):
 
 
 def read_stored(stored, length):
-    return list(read_blocks(lambda size, offset: stored[offset : offset + size], 0, length))
+    return list(Run(0, None, lambda size, at: stored[at : at + size], 0, length, 0, Pulse()))
 
 
 def test_the_checksum_catches_every_cut_and_every_changed_byte(block):
-    stored = header_of(block) + block
+    file = io.BytesIO()
+    RunWriter(file.write, 0, None, Pulse()).add([(0, block)])
+    stored = file.getvalue()
     assert read_stored(stored, len(stored)) == [block]
     for at in range(len(stored)):
         for damaged in (stored[:at], stored[:at] + bytes([stored[at] ^ 1]) + stored[at + 1 :]):
-            with pytest.raises(CorruptBlockError):
+            with pytest.raises(CorruptRun):
                 read_stored(damaged, len(stored))
 
 
