@@ -36,9 +36,6 @@ from mr_dask.core.sizes import format_size
 cdef enum:
     BATCH_PAIRS = 128
     BATCH_BYTES = 16384
-    # A pair's slot is fetched while the mapper makes later pairs. Hashing it any sooner would
-    # stall on the bytes that were just written.
-    HASH_LAG = 2
     # Two entries while sorting, and up to six slots while the table grows.
     BYTES_PER_GROUP = 48
     # After this many pairs, hashing stops if nine keys in ten were new. A combiner gains more
@@ -187,8 +184,6 @@ cdef class Collector:
         if pair.end - pair.key > self.max_pair_size:
             raise pair_too_large(pair.end - pair.key, self.max_pair_size)
         self.waiting_count += 1
-        if self.hashing and self.waiting_count > HASH_LAG:
-            self.hash_pair(pair - HASH_LAG)
         if self.waiting_count == BATCH_PAIRS or pair.end >= self.batch_bytes:
             self.insert_batch()
         return 0
@@ -211,10 +206,6 @@ cdef class Collector:
         )
         return 0
 
-    cdef inline void hash_pair(self, Waiting* pair) noexcept:
-        pair.hash = table_hash(self.batch.data() + pair.key, pair.shape - pair.key)
-        prefetch(<Slot*>self.table.data() + (pair.hash & self.slot_mask))
-
     cdef int insert_hashed(self) except -1:
         if 2 * (self.groups + BATCH_PAIRS) > self.slot_mask:
             self.resize_table(2 * (self.slot_mask + 1))
@@ -222,8 +213,10 @@ cdef class Collector:
         cdef Waiting* pair
         cdef Slot* slot
         cdef size_t at
-        for at in range(max(self.waiting_count, <size_t>HASH_LAG) - HASH_LAG, self.waiting_count):
-            self.hash_pair(&self.waiting[at])
+        for at in range(self.waiting_count):
+            pair = &self.waiting[at]
+            pair.hash = table_hash(self.batch.data() + pair.key, pair.shape - pair.key)
+            prefetch(slots + (pair.hash & self.slot_mask))
         for at in range(self.waiting_count):
             slot = slots + (self.waiting[at].hash & self.slot_mask)
             prefetch(group_at(self.arena.data(), slot.handle))
