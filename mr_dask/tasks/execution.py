@@ -196,12 +196,9 @@ class Execution:
             finally:
                 with suppress(OSError):  # The writer has flushed, or has already failed.
                     file.close()
-        outcome.map_output = MapOutput(str(path), writer.written.runs)
-        outcome.checksum = writer.written.checksum
-        outcome.partition_sizes = (
-            writer.written.runs[0::RUN_FIELDS],
-            writer.written.runs[3::RUN_FIELDS],
-        )
+        runs, outcome.checksum = writer.written.runs, writer.written.checksum
+        outcome.map_output = MapOutput(str(path), runs)
+        outcome.partition_sizes = runs[0::RUN_FIELDS], runs[3::RUN_FIELDS]
 
 
 def _map_pairs(pairs: Iterator[Pair], runner: StepRunner) -> Pieces:

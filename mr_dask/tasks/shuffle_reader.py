@@ -123,14 +123,14 @@ class ShuffleReader:
     def _merge_pass(self, batches: list[list[Run]]) -> list[Run]:
         # Each pass has its own file, so the disk holds the partition at most twice more.
         scratch = Scratch(self._monitor.attempt, self._closing)
-        pulse, explain = (
-            self._monitor.pulse,
-            partial(local_disk_error, attempt=self._monitor.attempt),
-        )
+        pulse = self._monitor.pulse
+        explain = partial(local_disk_error, attempt=self._monitor.attempt)
         writer, size = RunWriter(scratch.append, 0, explain, pulse), block_size_for(self._budget)
         for batch in batches:
             writer.add((0, block) for block in Merger(batch).blocks(size))
-        merged = [Run(0, None, scratch.read, *run[2:], pulse) for run in unpack_runs(writer.runs)]
         self._scratch.close()
         self._scratch = scratch
-        return merged
+        return [
+            Run(0, None, scratch.read, offset, length, largest, pulse)
+            for _, _, offset, length, largest in unpack_runs(writer.runs)
+        ]
