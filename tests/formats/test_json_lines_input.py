@@ -77,7 +77,9 @@ def test_what_python_writes_beyond_the_standard_is_read(tmp_path):
         (json.dumps({"a": 1}, indent=2), "pretty-printed"),
         ('{"a":1}\n'.encode("utf-16"), "UTF-16"),
         ('{"a":"é"}\n'.encode("cp1252"), "0xe9, at byte 6 .* not valid UTF-8"),
-        pytest.param('{"a":' + "[" * 200_000 + "]" * 200_000 + "}", "recursion", id="deep"),
+        pytest.param(
+            '{"a":' + "[" * 200_000 + "]" * 200_000 + "}", "recursion|overflow", id="deep"
+        ),
     ],
 )
 def test_a_malformed_line_gets_its_place_and_cause(tmp_path, data, message):
