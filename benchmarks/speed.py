@@ -163,7 +163,10 @@ def streaming(bench: Bench) -> None:
 
 
 def tiny(bench: Bench) -> None:
-    """Word count of 4 kB, on a running cluster and as a whole process."""
+    """Word count of 4 kB, on a running cluster and as a whole process.
+
+    The bare cluster starts Dask's dashboard, as it does by default, and `job.run()` does not.
+    """
     copies = 0.0001
     with bench.cluster() as client:
         job = partial(jobs.word_count, jobs.lines(data.text(copies)))

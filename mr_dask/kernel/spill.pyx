@@ -12,6 +12,7 @@ from mr_dask.kernel.values cimport V_INT, put_double, put_integer
 
 cdef enum:
     LOOK_AHEAD = 12
+    LOG_LOOK_AHEAD_BYTES = 256
 
 
 @cython.final
@@ -47,15 +48,21 @@ cdef class Spill:
         cdef Entry* entries = <Entry*>self.entries.data()
         cdef size_t at, size, total = 0
         cdef Group* group
-        cdef Span rest = contents(log)
+        cdef Span rest = contents(log), ahead = rest
         cdef const uint8_t* value
         cdef uint32_t handle
         for at in range(self.count):
+            if at + LOOK_AHEAD < self.count:
+                prefetch(group_at(self.arena.data(), entries[at + LOOK_AHEAD].handle))
             group = group_at(self.arena.data(), entries[at].handle)
             if group.logged_count:
                 group.number.integer, total = total, total + group.number.integer
         self.logged.extend(total)
         while rest.size:
+            while ahead.size and rest.size - ahead.size < LOG_LOOK_AHEAD_BYTES:
+                memcpy(&handle, ahead.take(sizeof(handle)).data, sizeof(handle))
+                ahead.take_sized()
+                prefetch(group_at(self.arena.data(), handle))
             memcpy(&handle, rest.take(sizeof(handle)).data, sizeof(handle))
             value = rest.data
             rest.take_sized()

@@ -184,10 +184,10 @@ from mr_dask import Job
 from mr_dask.formats import IterableInputFormat, NullOutputFormat
 
 def one_key(*_):
-    return (("k", b"x" * 100) for _ in range(1_000_000))
+    return (("k", b"x" * 100) for _ in range(5_000_000))
 
 def distinct_keys(*_):
-    return ((number * 7919 % 2_000_003, None) for number in range(2_000_000))
+    return ((number * 7919 % 10_000_019, None) for number in range(10_000_000))
 
 def run(mapper):
     job = Job(IterableInputFormat([(0, 0)]), mapper, output=NullOutputFormat(), num_reducers=1)
@@ -203,7 +203,7 @@ print(records, after - before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize(("mapper", "count"), [("one_key", 10**6), ("distinct_keys", 2 * 10**6)])
+@pytest.mark.parametrize(("mapper", "count"), [("one_key", 5 * 10**6), ("distinct_keys", 10**7)])
 def test_memory_follows_the_budget_and_not_the_data(mapper, count):
     records, mebibytes = map(int, python(MEASURE_MEMORY, mapper).split())
     assert records == count
