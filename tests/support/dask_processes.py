@@ -145,7 +145,9 @@ def leavings(client):
     """Whatever jobs have left on the scheduler, on the workers and in this process."""
 
     def ours(names):
-        return [name for name in map(str, names) if "mr-dask" in name or "mr_dask" in name]
+        # An editable install has an import hook of its own, which is named after the package.
+        texts = (text for text in map(str, names) if "__editable__" not in text)
+        return [text for text in texts if "mr-dask" in text or "mr_dask" in text]
 
     def on_scheduler(dask_scheduler):
         return [*ours([*dask_scheduler.handlers, *dask_scheduler.plugins]), *dask_scheduler.tasks]
