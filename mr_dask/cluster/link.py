@@ -94,6 +94,7 @@ class Link:
             seen += len(letters)
             for letter in letters:
                 self.inbox.put(letter)
+        self.check_client()  # The board also closes when the client does, which is no lapsed lease.
         self.inbox.put(
             ClusterError(
                 "The cluster ended this run, as the client was silent for longer than its lease.\n"
