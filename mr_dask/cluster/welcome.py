@@ -1,14 +1,13 @@
 """A job as it travels: all that a worker needs in order to take part in a run."""
 
-import os
 import pickle
-import socket
 from dataclasses import dataclass
 
 from mr_dask.cluster.local_modules import Bundle, find_local_modules
 from mr_dask.core.errors import UsageError
 from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import GIB, format_size
+from mr_dask.protocol.plan import this_process
 from mr_dask.tasks.pickling import SharedCode, pack
 from mr_dask.tasks.program import Program
 
@@ -26,7 +25,7 @@ class Welcome:
     @property
     def modules_needed_here(self) -> Bundle:
         """A worker inside the client's process already has the client's modules."""
-        return Bundle({}, {}) if self.client_process == _this_process() else self.bundle
+        return Bundle({}, {}) if self.client_process == this_process() else self.bundle
 
 
 def make_welcome(program: Program, settings: Settings) -> tuple[bytes, SharedCode]:
@@ -42,9 +41,5 @@ def make_welcome(program: Program, settings: Settings) -> tuple[bytes, SharedCod
             f"The job and the values that it refers to take {format_size(len(packed))}, and the "
             f"limit is {format_size(_MAX_BYTES)}.\nPut the data in files that the workers can read."
         )
-    welcome = Welcome(settings, find_local_modules(dependencies), packed, _this_process())
+    welcome = Welcome(settings, find_local_modules(dependencies), packed, this_process())
     return pickle.dumps(welcome), code
-
-
-def _this_process() -> tuple[str, int]:
-    return socket.gethostname(), os.getpid()

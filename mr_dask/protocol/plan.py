@@ -136,12 +136,12 @@ def visibility_check(splits: Sequence[InputSplit]) -> Callable[[], None] | None:
         if len(folders := by_filesystem[id(location.fs)]) < _FOLDERS_CHECKED:
             folders.setdefault(location.path.rpartition("/")[0], location)
     sample = [location for folders in by_filesystem.values() for location in folders.values()]
-    return partial(_check_visible, sample, _this_process()) if sample else None
+    return partial(_check_visible, sample, this_process()) if sample else None
 
 
 def _check_visible(locations: Sequence[Location], planner: tuple[str, int]) -> None:
     for location in locations:
-        if "memory" in location.protocols and planner != _this_process():
+        if "memory" in location.protocols and planner != this_process():
             raise ClusterError(
                 f"A worker cannot see {location.url}: memory:// is private to one process.\n"
                 'Put the input in files, or run with scheduler="synchronous" '
@@ -159,7 +159,7 @@ def _check_visible(locations: Sequence[Location], planner: tuple[str, int]) -> N
             continue  # It may pass. The tasks retry, and report it if it does not.
 
 
-def _this_process() -> tuple[str, int]:
+def this_process() -> tuple[str, int]:
     return socket.gethostname(), os.getpid()
 
 
