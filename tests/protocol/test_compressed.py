@@ -65,7 +65,9 @@ def test_crlf_lines_are_read_once_with_splits_beside_each_bzip2_block(tmp_path, 
         assert [line for split in splits for _, line in read_split(text, split)] == lines
 
 
-@pytest.mark.parametrize("data", [gzip.compress(b"a\nb\n" * 9)[:-6], b"plain text\n"])
+@pytest.mark.parametrize(
+    "data", [gzip.compress(b"a\nb\n" * 9)[:-6], b"plain text\n"], ids=["cut short", "not gzip"]
+)
 @pytest.mark.parametrize("block_size", [4, None])
 def test_a_broken_gzip_file_is_named(tmp_path, data, block_size):
     with pytest.raises(InputError, match=r"y\.gz"):
