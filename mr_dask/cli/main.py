@@ -11,10 +11,11 @@ from typer.core import TyperGroup
 from mr_dask.cli.cat import cat
 from mr_dask.cli.options import with_option_groups
 from mr_dask.cli.plan import plan
-from mr_dask.cli.run import RunCommand, run
+from mr_dask.cli.run import run
 from mr_dask.cli.streaming import StreamingCommand, streaming
 from mr_dask.cli.sweep import sweep
 from mr_dask.cli.terminal import silence, tell
+from mr_dask.cli.usage import PlainHelpOption, Subcommand
 from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
 from mr_dask.core.version import VERSION
 from mr_dask.storage.location import redact
@@ -24,7 +25,7 @@ WRONG_USAGE = 2
 INTERRUPTED = 130
 
 
-class Commands(TyperGroup):
+class Commands(PlainHelpOption, TyperGroup):
     def invoke(self, ctx: Any) -> None:
         try:
             super().invoke(ctx)
@@ -70,9 +71,8 @@ def _describe(
     """MapReduce over files, on Dask."""
 
 
-app.command(cls=RunCommand)(with_option_groups(run))
-for command in (plan, cat, sweep):
-    app.command()(with_option_groups(command))
+for command in (run, plan, cat, sweep):
+    app.command(cls=Subcommand)(with_option_groups(command))
 app.command(cls=StreamingCommand)(with_option_groups(streaming))
 
 

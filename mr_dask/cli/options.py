@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import typer
 
 from mr_dask.cli.terminal import tell
+from mr_dask.core.errors import UsageError
 
 InputFormatName: TypeAlias = Literal[
     "text", "keyvalue", "nline", "fixed", "whole", "csv", "jsonl", "sequence", "parquet", "avro",
@@ -31,14 +32,14 @@ def panel(title: str) -> Callable[..., Any]:
     return option
 
 
-def _warn_of_missing_unit(size: str | None) -> str | None:
+def warn_of_missing_unit(size: str | None) -> str | None:
     if size and size.isdecimal() and 1 < int(size) <= _PLAUSIBLE_BYTES:
         tell(f"Warning: a size of {size} is {size} bytes. For more, add a unit, as in {size}MiB.")
     return size
 
 
 def _size(name: str, help: str) -> Any:
-    return _splits(name, "SIZE", help, callback=_warn_of_missing_unit)
+    return _splits(name, "SIZE", help, callback=warn_of_missing_unit)
 
 
 _input, _splits, _output, _job, _cluster = map(
@@ -48,22 +49,20 @@ _input, _splits, _output, _job, _cluster = map(
 JobName = Annotated[
     str, typer.Argument(metavar="JOB", help="wordcount, grep, sort, FILE.py or FILE.py:NAME.")
 ]
-Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Files, folders, globs or URLs.")]
+Paths = Annotated[
+    list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or URLs.")
+]
 InputPaths = Annotated[
     list[str] | None, _input("--input -i", "PATH", "A file, folder, glob or URL. Repeat for more.")
 ]
-Scheduler = Annotated[
-    str | None,
-    _cluster(
-        "--scheduler",
-        "ADDRESS",
-        "A scheduler's address or file, or 'synchronous'. Default: a cluster on this machine.",
-    ),
-]
-Workers = Annotated[
-    int | None,
-    _cluster("--workers", "N", "Processes on this machine. Default: one per core.", min=1),
-]
+# What a shell makes of an unquoted glob after --input.
+MorePaths = Annotated[list[str] | None, typer.Argument(hidden=True)]
+
+
+def all_paths(paths: list[str] | None, more_paths: list[str] | None) -> list[str]:
+    if more_paths and not paths:
+        raise UsageError(f"{more_paths[0]!r} follows no option.\nName an input with --input.")
+    return [*(paths or ()), *(more_paths or ())]
 
 
 @dataclass(frozen=True)
@@ -199,8 +198,18 @@ class JobOptions:
 class RunOptions:
     """Where to run, and what to show."""
 
-    scheduler: Scheduler = None
-    workers: Workers = None
+    scheduler: Annotated[
+        str | None,
+        _cluster(
+            "--scheduler",
+            "ADDRESS",
+            "A scheduler's address or file, or 'synchronous'. Default: a cluster on this machine.",
+        ),
+    ] = None
+    workers: Annotated[
+        int | None,
+        _cluster("--workers", "N", "Processes on this machine. Default: one per core.", min=1),
+    ] = None
     report: Annotated[
         Path | None,
         _cluster("--report", "FILE.html", "Write a page about the run, even if it fails."),

@@ -30,7 +30,7 @@ class ImaginedOptions:
 
 def plan(
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="PATH", help="Files, folders, globs or URLs.")
+        list[str] | None, typer.Argument(metavar="[PATH...]", help="Files, folders, globs or URLs.")
     ] = None,
     *,
     job: Annotated[

@@ -3,15 +3,15 @@
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
 
 from mr_dask.cli.options import RunOptions
+from mr_dask.cli.usage import Subcommand
 from mr_dask.streaming.arguments import parse_arguments
 
 _HADOOPS = "mr_dask.streaming.arguments"
 
 
-class StreamingCommand(TyperCommand):
+class StreamingCommand(Subcommand):
     """Takes out Hadoop's options first, since Typer would read -input as -i -n -p -u -t."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

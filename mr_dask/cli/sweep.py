@@ -10,8 +10,11 @@ from mr_dask.cli.options import (
     InputPaths,
     JobName,
     JobOptions,
+    MorePaths,
     OutputOptions,
     SplitOptions,
+    all_paths,
+    warn_of_missing_unit,
 )
 from mr_dask.cli.terminal import show, tell
 from mr_dask.core.errors import UsageError
@@ -19,6 +22,7 @@ from mr_dask.core.errors import UsageError
 
 def sweep(
     job: JobName,
+    more_paths: MorePaths = None,
     *,
     block_sizes: Annotated[
         str | None, typer.Option(metavar="SIZE,...", help="Default: 1MiB,8MiB,32MiB,128MiB.")
@@ -50,22 +54,32 @@ def sweep(
     """
     from mr_dask.cli.jobs import build_job
     from mr_dask.tuning import sweep as tuning
+    from mr_dask.tuning.result import check_report_folder
     from mr_dask.tuning.text import tables
 
+    inputs = all_paths(paths, more_paths)
+    sizes = tuning.BLOCK_SIZES if block_sizes is None else block_sizes.split(",")
+    for size in sizes:
+        warn_of_missing_unit(size.strip())
+    if report:
+        check_report_folder(report)
     result = tuning.sweep(
-        build_job(job, paths, reading, SplitOptions(combine=combine), OutputOptions(), details),
-        tuning.BLOCK_SIZES if block_sizes is None else block_sizes.split(","),
+        build_job(job, inputs, reading, SplitOptions(combine=combine), OutputOptions(), details),
+        sizes,
         None if workers is None else _counts(workers),
         scheduler=scheduler,
         repeats=repeats,
-        report=report,
         progress=not quiet,
     )
-    show(tables(result))
-    for warning in result.warnings:
-        tell(f"Warning: {warning}")
-    if report and not quiet:
-        tell(f"Report: {report}")
+    try:
+        show(tables(result))
+    finally:  # Even if the table's reader has left.
+        for warning in result.warnings:
+            tell(f"Warning: {warning}")
+        if report:
+            result.write_report(report)
+            if not quiet:
+                tell(f"Report: {report}")
 
 
 def _counts(text: str) -> list[int]:

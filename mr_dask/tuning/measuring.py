@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Any, TypeAlias
 
 from dask.system import CPU_COUNT
@@ -14,7 +15,7 @@ from distributed import Client
 from mr_dask.cluster.connect import connect, current_scheduler, worker_hosts
 from mr_dask.cluster.local import local_cluster
 from mr_dask.cluster.venue import Venue
-from mr_dask.core.errors import UsageError
+from mr_dask.core.errors import ClusterError, MapReduceError, UsageError
 from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job import Job
@@ -23,7 +24,7 @@ from mr_dask.running import run_to_end
 from mr_dask.stages import compile_job
 from mr_dask.tuning.outputs import Fingerprinting, discarding, fingerprint
 from mr_dask.tuning.points import Crew, Point, choose_crew, describe_point, widest
-from mr_dask.views.wording import counted, format_seconds
+from mr_dask.views.wording import counted, format_seconds, some_of
 
 _MOST_LOCAL_WORKERS_PER_CORE = 8
 _EMPTY_TASKS = 200
@@ -70,7 +71,10 @@ def with_block_size(source: Any, size: int) -> Any:
 
 def open_cluster(scheduler: Any, counts: Sequence[int] | None) -> AbstractContextManager[Client]:
     if scheduler == "synchronous":
-        raise UsageError("A sweep needs workers.\nLeave out the scheduler, or name a real one.")
+        raise UsageError(
+            "A sweep needs workers.\nLeave out the scheduler, or name a real one. "
+            "To debug the job, run it on its own (mr-dask run)."
+        )
     if scheduler is not None or (scheduler := current_scheduler()) is not None:
         return connect(scheduler)
     most = counts[-1] if counts else CPU_COUNT
@@ -113,7 +117,11 @@ def _run_points(
 ) -> tuple[list[Point], dict[_Place, int]]:
     def run(place: _Place, output: Any, label: str) -> JobResult:
         size, workers = place
-        result = _run(client, replace(jobs[size], output=output), crews[workers])
+        try:
+            result = _run(client, replace(jobs[size], output=output), crews[workers])
+        except MapReduceError as error:
+            error.add_note(f"The sweep stopped at {describe_point(*place)}.")
+            raise
         tell(f"{label}: {describe_point(*place)}, {format_seconds(result.seconds)}")
         return result
 
@@ -125,15 +133,29 @@ def _run_points(
         # Each round visits every point, in a new order, so a drift in speed favours none.
         for at in order.sample(places, len(places)):
             runs[at].append(run(at, discarding(jobs[at[0]].output), f"Round {number}"))
+    times = {at: [result.seconds for result in results] for at, results in runs.items()}
     points = []
     for (size, workers), results in runs.items():
         typical = sorted(results, key=lambda result: result.seconds)[(repeats - 1) // 2]
-        points.append(Point(size, crews[workers], [one.seconds for one in results], typical))
+        speedup = median(times[size, min(crews)]) / median(times[size, workers])
+        points.append(Point(size, crews[workers], times[size, workers], typical, speedup))
     return points, fingerprints
 
 
 def _run(client: Client, job: Job, crew: Crew) -> JobResult:
-    return run_to_end(compile_job(job), Venue(client, crew.addresses))
+    _check_present(client, crew)
+    result = run_to_end(compile_job(job), Venue(client, crew.addresses))
+    _check_present(client, crew)
+    return result
+
+
+def _check_present(client: Client, crew: Crew) -> None:
+    """A job outlives a worker, but its time would then pass for that of the whole crew."""
+    if gone := sorted(crew.addresses - client.nthreads().keys()):
+        raise ClusterError(
+            f"The cluster lost {some_of(gone)} during the sweep, so times no longer compare.\n"
+            "Look at the workers' logs and memory limit, turn off adaptive scaling, and try again."
+        )
 
 
 def _seconds_per_launch(client: Client, crew: Crew) -> float:

@@ -21,7 +21,7 @@ from mr_dask.tuning.points import Point, widest
 _TIB = 1024 * GIB
 _INPUTS = (10 * GIB, _TIB, 100 * _TIB)
 _WORKERS = (10, 100, 1000)
-_LARGE_BLOCKS = (128 * MIB, 256 * MIB, 512 * MIB, GIB)
+_ROUND_BLOCKS = [MIB << power for power in range(11)]
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,9 @@ def predict(
 ) -> Iterator[Prediction]:
     """For workers like the measured ones. `reducers_for(bytes)` is the job's number of reducers."""
     costs, crew = fit(points, launch), widest(points)[0].crew
-    sizes = sorted({point.block_size for point in points}.union(_LARGE_BLOCKS))
+    tried = {point.block_size for point in points}
+    # Below the sizes tried, the cost per byte would rise by an unknown amount.
+    sizes = sorted(tried | {size for size in _ROUND_BLOCKS if size > min(tried)})
     for total in _INPUTS:
         for workers in _WORKERS:
             slots = workers * crew.slots // len(crew.addresses)

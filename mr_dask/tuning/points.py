@@ -49,12 +49,14 @@ class Point:
     Attributes:
         times: Each run's seconds, in the order run.
         typical: The run with the median time, or the quicker of the middle two.
+        speedup: Against the fewest workers, at the same block size.
     """
 
     block_size: int
     crew: Crew = field(repr=False)
     times: Sequence[float]
     typical: JobResult = field(repr=False)
+    speedup: float = 1.0
 
     def __str__(self) -> str:
         return describe_point(self.block_size, self.workers)

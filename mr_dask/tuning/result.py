@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import os.path
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from mr_dask.core.errors import OutputError
-from mr_dask.storage.location import PathLike
+from mr_dask.storage.location import PathLike, redact
 
 if TYPE_CHECKING:
     from mr_dask.tuning.advice import Recommendation
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
     from mr_dask.tuning.points import Point
 
 VERSION = 1
+_RUN_FIELDS = (
+    "block_size", "workers", "splits", "seconds", "spread", "times", "speedup", "core_utilisation",
+    "remote_bytes",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -48,26 +54,21 @@ class SweepResult:
         """Write sweep.json, times.png and timelines.png into a local folder."""
         from mr_dask.tuning.plots import plot_timelines, plot_times
 
-        path = make_report_folder(folder)
-        (path / "sweep.json").write_text(json.dumps(self._document(), indent=1) + "\n")
-        plot_times(self.runs, self.recommendation).savefig(path / "times.png")
-        plot_timelines(self.runs).savefig(path / "timelines.png")
-
-    def _speedup(self, point: Point) -> float:
-        """Against the fewest workers, at the same block size."""
-        base = next(other for other in self.runs if other.block_size == point.block_size)
-        return base.seconds / point.seconds
+        check_report_folder(folder)
+        path = Path(folder)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            (path / "sweep.json").write_text(json.dumps(self._document(), indent=1) + "\n")
+            plot_times(self.runs, self.recommendation).savefig(path / "times.png")
+            plot_timelines(self.runs).savefig(path / "timelines.png")
+        except OSError as error:
+            raise _cannot_write(error.filename or folder, error.strerror) from None
 
     def _document(self) -> dict[str, Any]:
-        fields = "block_size workers splits seconds spread times core_utilisation remote_bytes"
         return {
             "version": VERSION,
             "job": self.name,
-            "runs": [
-                {name: getattr(point, name) for name in fields.split()}
-                | {"speedup": self._speedup(point)}
-                for point in self.runs
-            ],
+            "runs": [{name: getattr(run, name) for name in _RUN_FIELDS} for run in self.runs],
             "recommendation": asdict(self.recommendation),
             "warnings": list(self.warnings),
             "predictions": [asdict(prediction) for prediction in self.predictions],
@@ -75,15 +76,19 @@ class SweepResult:
         }
 
 
-def make_report_folder(folder: PathLike) -> Path:
-    path = Path(folder)
+def check_report_folder(folder: PathLike) -> None:
+    """It makes no folder, so a sweep that fails leaves none."""
+    if "://" in str(folder):
+        raise _cannot_write(folder, "it is a URL")
+    path = Path(folder).absolute()
     try:
-        if "://" in str(folder):
-            raise NotADirectoryError(0, "it is a URL")
-        path.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=next(filter(os.path.lexists, [path, *path.parents]))).close()
     except OSError as error:
-        raise OutputError(
-            f"The report's folder cannot be made: {error.strerror}.\n"
-            "Name a local folder that you can write to."
-        ) from None
-    return path
+        raise _cannot_write(folder, error.strerror) from None
+
+
+def _cannot_write(place: PathLike, reason: str | None) -> OutputError:
+    return OutputError(
+        f"{redact(str(place))}: the report cannot be written ({reason}).\n"
+        "Name a local folder that you can write to."
+    )

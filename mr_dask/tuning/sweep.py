@@ -1,14 +1,15 @@
 """Running one job at several block sizes and worker counts."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from mr_dask.core.errors import UsageError
+from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import Size, parse_size
 from mr_dask.job import Job
 from mr_dask.protocol.splitting import parse_count
 from mr_dask.storage.location import PathLike
-from mr_dask.tuning.result import SweepResult, make_report_folder
+from mr_dask.tuning.result import SweepResult, check_report_folder
 
 BLOCK_SIZES = ("1MiB", "8MiB", "32MiB", "128MiB")
 
@@ -39,6 +40,8 @@ def sweep(
     from mr_dask.tuning.measuring import measure, open_cluster, with_block_size
     from mr_dask.tuning.model import forecast
 
+    if not isinstance(job, Job):
+        raise UsageError(f"A sweep cannot run a {type(job).__name__}.\nGive it a Job.")
     sizes = sorted({parse_size(size, "A block size") for size in _several(block_sizes, "size")})
     counts = None
     if workers is not None:
@@ -46,10 +49,9 @@ def sweep(
     repeats = parse_count(repeats, "repeats")
     jobs = {size: with_block_size(job, size) for size in sizes}
     jobs[sizes[0]].plan()  # A missing file, or a size without its unit, is refused at once.
-    cluster = open_cluster(scheduler, counts)
     if report is not None:
-        make_report_folder(report)
-    with cluster as client:
+        check_report_folder(report)
+    with open_cluster(scheduler, counts) as client:
         measured = measure(client, jobs, counts, repeats, progress)
     points = measured.points
     result = SweepResult(
@@ -60,12 +62,15 @@ def sweep(
         *forecast(points, measured.seconds_per_launch, job.num_reducers),
     )
     if report is not None:
-        result.write_report(report)
+        try:
+            result.write_report(report)
+        except OutputError as error:  # The measurements may have taken hours.
+            warnings.warn(str(error), stacklevel=2)
     return result
 
 
 def _several(given: Any, what: str) -> list[Any]:
-    items = [given] if isinstance(given, str | int) else list(given)
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not items:
         raise UsageError(f"The sweep has no {what} to try.\nGive at least one.")
     return items

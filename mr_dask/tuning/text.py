@@ -1,16 +1,12 @@
 """A sweep's result as text."""
 
-import textwrap
-
 from mr_dask.core.sizes import format_size
 from mr_dask.tuning.result import SweepResult
-from mr_dask.views.wording import aligned, format_seconds
-
-_WIDTH = 88
+from mr_dask.views.wording import aligned, format_seconds, wrapped
 
 
 def tables_and_warnings(result: SweepResult) -> str:
-    warnings = [textwrap.fill(f"Warning: {warning}", _WIDTH) for warning in result.warnings]
+    warnings = [wrapped(f"Warning: {warning}") for warning in result.warnings]
     return "\n\n".join([tables(result), *warnings])
 
 
@@ -18,12 +14,12 @@ def tables(result: SweepResult) -> str:
     advice = result.recommendation
     sections = [
         _measured_table(result),
-        textwrap.fill(
-            f"Recommended block size: {format_size(advice.block_size)}. {advice.reason}", _WIDTH
-        ),
+        wrapped(f"Recommended block size: {format_size(advice.block_size)}. {advice.reason}"),
     ]
     if result.predictions:
         sections += [_predicted_table(result), _checked_table(result)]
+    else:
+        sections.append("No predictions: they need bytes to read, and a core for each thread.")
     return "\n\n".join(sections)
 
 
@@ -36,7 +32,7 @@ def _measured_table(result: SweepResult) -> str:
             f"{point.splits:,}",
             format_seconds(point.seconds),
             format_seconds(point.spread) if len(point.times) > 1 else "-",
-            f"{result._speedup(point):.2f}",
+            f"{point.speedup:.2f}",
             f"{point.core_utilisation:.0%}",
             "-" if point.remote_bytes is None else format_size(point.remote_bytes),
         ]
@@ -56,7 +52,7 @@ def _predicted_table(result: SweepResult) -> str:
         "Predictions, not measurements: the time at the best block size, scaled up from "
         f"{format_size(sum(result.runs[0].lengths))}, if the network and the storage keep up."
     )
-    return f"{textwrap.fill(heading, _WIDTH)}\n{table}"
+    return f"{wrapped(heading)}\n{table}"
 
 
 def _checked_table(result: SweepResult) -> str:

@@ -1,7 +1,6 @@
 """A SplitPlan as text and as a notebook's cell. Neither grows with the number of files."""
 
 import heapq
-import textwrap
 from collections.abc import Sequence
 
 from mr_dask.core.sizes import format_size
@@ -14,9 +13,16 @@ from mr_dask.protocol.plan import (
 )
 from mr_dask.views.plan_notes import advice, explanations, is_combined
 from mr_dask.views.plan_picture import FilePicture, Piece, Row, draw_files, size_of
-from mr_dask.views.wording import aligned, common_folder, counted, one_line, some_of
+from mr_dask.views.wording import (
+    TEXT_WIDTH,
+    aligned,
+    common_folder,
+    counted,
+    one_line,
+    some_of,
+    wrapped,
+)
 
-_TEXT_WIDTH = 80
 _PICTURE_WIDTH = 70
 _SPLITS_LISTED = 10
 _AMOUNTS_LISTED = 6
@@ -29,9 +35,9 @@ def plan_text(plan: SplitPlan, *, with_advice: bool = True) -> str:
         *map(_picture_lines, pictures),
         [_files_not_drawn(plan, pictures)],
         [_table(_launch_table(plan)), _splits_not_listed(plan)],
-        list(map(_wrap, explanations(plan))),
+        list(map(wrapped, explanations(plan))),
         *(
-            [_wrap(f"{finding.title}. {finding.evidence}"), _wrap(finding.remedy)]
+            [wrapped(f"{finding.title}. {finding.evidence}"), wrapped(finding.remedy)]
             for finding in (advice(plan) if with_advice else ())
         ),
     ]
@@ -129,7 +135,7 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _picture_lines(picture: FilePicture) -> list[str]:
-    title = f"{one_line(picture.path, _TEXT_WIDTH - 2 - len(picture.size))}  {picture.size}"
+    title = f"{one_line(picture.path, TEXT_WIDTH - 2 - len(picture.size))}  {picture.size}"
     return [title, *(f"  {row.name}  {_row_text(row)}" for row in picture.rows)]
 
 
@@ -144,7 +150,7 @@ def _row_text(row: Row) -> str:
     has_room = len(text) + len(row.summary.label) < _PICTURE_WIDTH
     return (
         text
-        + (" " if has_room else "\n".ljust(1 + _TEXT_WIDTH - _PICTURE_WIDTH))
+        + (" " if has_room else "\n".ljust(1 + TEXT_WIDTH - _PICTURE_WIDTH))
         + row.summary.label
     )
 
@@ -159,7 +165,3 @@ def _piece_text(piece: Piece, fill: str) -> str:
     label = one_line(piece.label, _PICTURE_WIDTH)
     fitting = next(text for text in (f" {label} ", label, "") if len(text) <= inside)
     return f"[{fitting.center(inside, fill)}]"
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, _TEXT_WIDTH, break_on_hyphens=False, break_long_words=False)

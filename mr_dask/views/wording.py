@@ -2,9 +2,11 @@
 
 import os.path
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+TEXT_WIDTH = 80
 # Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -54,6 +56,13 @@ def aligned(
     """The lines of a plain table."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(margin + "  ".join(map(pad, row, widths)).rstrip() for row in rows)
+
+
+def wrapped(text: str) -> str:
+    """A paragraph for a terminal. A size or a time is never parted from its unit."""
+    glued = re.sub(r"(?<=\d) (?=(?:[KMGTP]iB|B|ms|s|min|h)\b)", "\0", text)
+    filled = textwrap.fill(glued, TEXT_WIDTH, break_on_hyphens=False, break_long_words=False)
+    return filled.replace("\0", " ")
 
 
 def format_seconds(seconds: float) -> str:

@@ -64,6 +64,7 @@ def test_every_command_has_help(command):
     outcome = mr_dask(*command.split(), "--help")
     assert outcome.code == 0
     assert "Usage" in outcome.out
+    assert "<bool>" not in outcome.out
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["plan", "in.txt"]])

@@ -22,12 +22,24 @@ def test_the_table_goes_to_stdout_and_progress_to_stderr(text, tmp_path):
     assert [(run["block_size"], run["splits"]) for run in runs] == [(2048, 4), (8192, 1)]
 
 
+def test_a_shells_glob_is_read_and_the_table_outlives_a_report_that_fails(text, tmp_path):
+    (tmp_path / "more.txt").write_text("three\n")
+    (tmp_path / "sweep.json").mkdir()
+    options = ["--block-sizes", "1MiB", "--workers", "1", "--repeats", "1", "--report", tmp_path]
+    ran = mr_dask("sweep", "wordcount", "--input", text, tmp_path / "more.txt", *options)
+    assert ran.code == 1
+    assert ran.out.splitlines()[1].split()[:4] == ["1", "MiB", "1", "2"]
+    assert "sweep.json: the report cannot be written" in ran.err
+
+
 @pytest.mark.parametrize(
     ("option", "value", "message"),
     [
         ("--workers", "1,two", "--workers cannot be '1,two'"),
         ("--workers", "100000", "too many"),
         ("--block-sizes", "1MiB,,2MiB", "cannot be ''"),
+        ("--block-sizes", "8,big", "add a unit, as in 8MiB"),
+        ("--scheduler", "nowhere", "cannot be 'nowhere'"),
     ],
 )
 def test_wrong_usage_is_refused_before_a_report_is_begun(text, tmp_path, option, value, message):

@@ -50,6 +50,11 @@ def test_a_slow_driver_calls_for_larger_blocks_on_a_large_cluster():
     assert slow.seconds >= 0.01 * TIB / slow.block_size
 
 
+def test_a_size_between_those_tried_can_be_the_best():
+    best = predictions(grid(blocks_mib=(1, 128)), launch=0.005)[10 * GIB, 1000]
+    assert MIB < best.block_size < 128 * MIB
+
+
 def test_too_few_reducers_hold_back_a_large_cluster():
     few, many = (predictions(grid(), reducers=count)[TIB, 1000] for count in (1, 1000))
     assert few.seconds > 100 * many.seconds

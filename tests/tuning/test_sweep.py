@@ -7,7 +7,7 @@ import pytest
 
 from mr_dask import Job, OutputFormat, Sum, task_context
 from mr_dask.cluster.local import local_cluster
-from mr_dask.core.errors import JobFailedError, OutputError, UsageError
+from mr_dask.core.errors import ClusterError, JobFailedError, OutputError, UsageError
 from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import (
     CombineFileInputFormat,
@@ -17,6 +17,7 @@ from mr_dask.formats import (
     TextInputFormat,
     TextOutputFormat,
 )
+from mr_dask.running import run_to_end
 from mr_dask.tuning.sweep import sweep
 
 
@@ -60,7 +61,7 @@ def test_a_sweep_reports_every_point_and_leaves_only_its_report(job, client, tmp
         (16384, 2, 1),
     ]
     assert all(len(run["times"]) == 2 and run["remote_bytes"] is None for run in runs)
-    assert runs[2]["speedup"] == runs[0]["seconds"] / runs[2]["seconds"]
+    assert runs[2]["speedup"] == result.runs[2].speedup == runs[0]["seconds"] / runs[2]["seconds"]
     assert stored["recommendation"]["block_size"] == result.recommendation.block_size
     largest = stored["predictions"][-1]
     assert (largest["workers"], largest["input_bytes"]) == (1000, 100 << 40)
@@ -131,9 +132,26 @@ def test_an_empty_input_is_timed_but_nothing_is_predicted(job, client, tmp_path)
     assert result.predictions == []
 
 
-def test_a_failing_mapper_ends_the_sweep_with_its_error(job, client):
-    with pytest.raises(JobFailedError, match="ZeroDivisionError"):
-        quick(replace(job, mapper=lambda offset, line: 1 / 0, max_attempts=1), client)
+def test_a_failing_mapper_ends_the_sweep_with_its_error_and_no_report(job, client, tmp_path):
+    failing = replace(job, mapper=lambda offset, line: 1 / 0, max_attempts=1)
+    with pytest.raises(JobFailedError, match="ZeroDivisionError") as caught:
+        quick(failing, client, report=tmp_path / "report")
+    assert caught.value.__notes__ == ["The sweep stopped at 4 KiB on 1 worker."]
+    assert not (tmp_path / "report").exists()
+
+
+def test_times_without_a_worker_do_not_pass_for_times_with_it(job, monkeypatch):
+    with local_cluster(2) as client:
+        leaver = max(client.nthreads())
+
+        def run_and_lose_a_worker(program, venue):
+            result = run_to_end(program, venue)
+            client.retire_workers([leaver])
+            return result
+
+        monkeypatch.setattr("mr_dask.tuning.measuring.run_to_end", run_and_lose_a_worker)
+        with pytest.raises(ClusterError, match=f"lost {leaver} during the sweep"):
+            sweep(job, "16KiB", 2, scheduler=client)
 
 
 @pytest.mark.parametrize(
@@ -143,6 +161,8 @@ def test_a_failing_mapper_ends_the_sweep_with_its_error(job, client):
         ({"block_sizes": ["1MiB", "big"]}, "cannot be 'big'"),
         ({"workers": [0]}, "cannot be 0"),
         ({"workers": [1.5]}, "cannot be 1.5"),
+        ({"workers": 1.5}, "cannot be 1.5"),
+        ({"job": "wordcount"}, "Give it a Job"),
         ({"workers": [1, 3]}, "needs 3 workers, and the cluster has 2"),
         ({"repeats": 0}, "repeats cannot be 0"),
         ({"scheduler": "synchronous"}, "needs workers"),
@@ -150,7 +170,7 @@ def test_a_failing_mapper_ends_the_sweep_with_its_error(job, client):
 )
 def test_impossible_arguments_are_refused(job, client, options, message):
     with pytest.raises(UsageError, match=message):
-        sweep(job, **{"scheduler": client, **options})
+        sweep(**{"job": job, "scheduler": client, **options})
 
 
 def test_an_input_without_blocks_is_refused():
@@ -159,9 +179,16 @@ def test_an_input_without_blocks_is_refused():
 
 
 def test_a_report_that_cannot_be_written_is_refused_before_any_run(job, client, tmp_path, capsys):
-    with pytest.raises(OutputError, match="report's folder"):
+    with pytest.raises(OutputError, match=r"text\.txt: the report cannot be written"):
         quick(job, client, report=tmp_path / "text.txt")
     assert "Warm-up" not in capsys.readouterr().err
+
+
+def test_a_report_that_fails_at_the_end_does_not_lose_the_result(job, client, tmp_path):
+    (tmp_path / "sweep.json").mkdir()
+    with pytest.warns(UserWarning, match=r"sweep\.json: the report cannot be written"):
+        result = quick(job, client, report=tmp_path)
+    assert [point.splits for point in result.runs] == [4, 1]
 
 
 def test_importing_the_package_loads_little_of_the_sweep():

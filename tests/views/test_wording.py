@@ -1,6 +1,6 @@
 import pytest
 
-from mr_dask.views.wording import common_folder, format_seconds, one_line, printable
+from mr_dask.views.wording import common_folder, format_seconds, one_line, printable, wrapped
 
 
 def test_what_would_steer_a_terminal_is_spelled_out():
@@ -21,3 +21,7 @@ def test_durations_use_the_unit_that_suits_them(seconds, text):
 
 def test_the_common_folder_ends_at_a_slash():
     assert common_folder(["s3://b/logs/a1", "s3://b/logs/a2"]) == "s3://b/logs/"
+
+
+def test_a_paragraph_does_not_break_between_a_number_and_its_unit():
+    assert wrapped("x" * 76 + " 64 KiB took 2 s") == "x" * 76 + "\n64 KiB took 2 s"
