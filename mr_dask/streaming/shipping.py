@@ -42,9 +42,9 @@ def gather_files(arguments: Arguments, staging: Path) -> dict[str, str]:
 def _entries(arguments: Arguments) -> Iterator[tuple[str, bool]]:
     for path in arguments.every("file"):
         yield path, False
-    for is_archive, options in enumerate([("files", "cacheFile"), ("archives", "cacheArchive")]):
-        for paths in arguments.every(*options):
-            yield from ((path, bool(is_archive)) for path in paths.split(",") if path)
+    for option in ("files", "cacheFile", "archives", "cacheArchive"):
+        for path in filter(None, ",".join(arguments.every(option)).split(",")):
+            yield path, option in ("archives", "cacheArchive")
 
 
 def _copy(source: Location, target: Path) -> None:
