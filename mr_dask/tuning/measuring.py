@@ -20,7 +20,7 @@ from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job import Job
 from mr_dask.result import JobResult
-from mr_dask.running import run_to_end
+from mr_dask.running import RunningJob
 from mr_dask.stages import compile_job
 from mr_dask.tuning.outputs import Fingerprinting, discarding, fingerprint
 from mr_dask.tuning.points import Crew, Point, choose_crew, describe_point, widest
@@ -28,6 +28,7 @@ from mr_dask.views.wording import counted, format_seconds, some_of
 
 _MOST_LOCAL_WORKERS_PER_CORE = 8
 _EMPTY_TASKS = 200
+_POLL_SECONDS = 1
 
 # A block size and a worker count.
 _Place: TypeAlias = tuple[int, int]
@@ -143,8 +144,17 @@ def _run_points(
 
 
 def _run(client: Client, job: Job, crew: Crew) -> JobResult:
-    _check_present(client, crew)
-    result = run_to_end(compile_job(job), Venue(client, crew.addresses))
+    running = RunningJob(compile_job(job), Venue(client, crew.addresses))
+    try:
+        while running.progress.state not in ("done", "failed", "cancelled"):
+            # The job would wait long for a new worker, which could not join the crew anyway.
+            with suppress(TimeoutError):
+                running.wait_for_completion(timeout=_POLL_SECONDS)
+            if running.progress.workers < len(crew.addresses):
+                _check_present(client, crew)
+        result = running.wait_for_completion()
+    finally:
+        running._stop()
     _check_present(client, crew)
     return result
 

@@ -2,14 +2,14 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from mr_dask.core.history import TaskAttempt
 from mr_dask.core.sizes import format_size
 from mr_dask.protocol.splitting import busiest_load
 from mr_dask.result import JobResult
-from mr_dask.views.wording import counted
+from mr_dask.views.wording import counted, format_seconds
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def choose_crew(hosts: Mapping[str, tuple[str, int, int]], count: int) -> Crew:
     return Crew(chosen, slots, cores)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Point:
     """The timed runs at one block size and worker count.
 
@@ -53,13 +53,16 @@ class Point:
     """
 
     block_size: int
-    crew: Crew = field(repr=False)
+    crew: Crew
     times: Sequence[float]
-    typical: JobResult = field(repr=False)
+    typical: JobResult
     speedup: float = 1.0
 
     def __str__(self) -> str:
         return describe_point(self.block_size, self.workers)
+
+    def __repr__(self) -> str:
+        return f"<{self}: {format_seconds(self.seconds)}>"
 
     @property
     def workers(self) -> int:

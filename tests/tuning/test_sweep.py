@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -17,7 +19,6 @@ from mr_dask.formats import (
     TextInputFormat,
     TextOutputFormat,
 )
-from mr_dask.running import run_to_end
 from mr_dask.tuning.sweep import sweep
 
 
@@ -140,18 +141,15 @@ def test_a_failing_mapper_ends_the_sweep_with_its_error_and_no_report(job, clien
     assert not (tmp_path / "report").exists()
 
 
-def test_times_without_a_worker_do_not_pass_for_times_with_it(job, monkeypatch):
-    with local_cluster(2) as client:
-        leaver = max(client.nthreads())
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_worker_that_dies_stops_the_sweep(job, tmp_path, workers):
+    def die_once(offset, line):
+        with suppress(FileExistsError):
+            (tmp_path / "died").touch(exist_ok=False)
+            os._exit(1)
 
-        def run_and_lose_a_worker(program, venue):
-            result = run_to_end(program, venue)
-            client.retire_workers([leaver])
-            return result
-
-        monkeypatch.setattr("mr_dask.tuning.measuring.run_to_end", run_and_lose_a_worker)
-        with pytest.raises(ClusterError, match=f"lost {leaver} during the sweep"):
-            sweep(job, "16KiB", 2, scheduler=client)
+    with local_cluster(workers) as client, pytest.raises(ClusterError, match="during the sweep"):
+        sweep(replace(job, mapper=die_once), "4KiB", workers, scheduler=client)
 
 
 @pytest.mark.parametrize(
