@@ -14,6 +14,19 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernel assumes lit
 
 namespace mr_dask {
 
+// For the few bytes of a typical key or value, a call to memcpy costs more than the copy.
+// Up to 16 are covered by a fixed number of pieces, which may overlap.
+inline void copy_bytes(uint8_t* to, const uint8_t* from, size_t count) {
+  if (count > 16) {
+    std::memcpy(to, from, count);
+  } else if (count >= 4) {
+    size_t last = count - 4, step = count / 8 * 4;
+    for (size_t at : {size_t(0), step, last - step, last}) std::memcpy(to + at, from + at, 4);
+  } else if (count) {
+    for (size_t at : {size_t(0), count / 2, count - 1}) to[at] = from[at];
+  }
+}
+
 // A growing run of bytes. Unlike a vector it leaves new bytes untouched, so reserving a whole
 // budget costs nothing until it is used. SLACK bytes past the end can always be loaded.
 class Buffer {
@@ -43,7 +56,7 @@ class Buffer {
 
   void push(uint8_t byte) { *extend(1) = byte; }
   void append(const void* from, size_t count) {
-    if (count) std::memcpy(extend(count), from, count);
+    if (count) copy_bytes(extend(count), static_cast<const uint8_t*>(from), count);
   }
   void push_varint(uint64_t number) {
     for (; number > 0x7f; number >>= 7) push(number | 0x80);

@@ -26,6 +26,7 @@ cdef extern from "buffers.h" namespace "mr_dask" nogil:
         Span take_sized() except +
 
     Span span(const void* data, size_t size)
+    void copy_bytes(uint8_t* to, const uint8_t* start, size_t count)
     int compare(Span a, Span b)
     uint64_t sort_prefix(const uint8_t* key, size_t size)
     uint32_t table_hash(const uint8_t* key, size_t size)

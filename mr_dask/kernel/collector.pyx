@@ -19,8 +19,8 @@ from mr_dask.kernel.arena cimport (
     ENCODED, INTEGER, REAL, Group, Holding, Number, group_at, key_of,
 )
 from mr_dask.kernel.buffers cimport (
-    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, add_overflows, ascii_span, prefetch, same_key,
-    table_hash,
+    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, add_overflows, ascii_span, copy_bytes, prefetch,
+    same_key, table_hash,
 )
 from mr_dask.kernel.calls cimport Calls
 from mr_dask.kernel.columns cimport CONSTANT, INTEGERS, REALS, STRINGS, Column, is_null
@@ -28,7 +28,7 @@ from mr_dask.kernel.folds cimport ADD, LEAST, NO_FOLD, Fold, Operation
 from mr_dask.kernel.keys cimport STR, put_key
 from mr_dask.kernel.routing cimport Router
 from mr_dask.kernel.spill cimport Spill
-from mr_dask.kernel.values cimport put_value
+from mr_dask.kernel.values cimport V_INT, put_integer, put_value
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import format_size
@@ -146,7 +146,7 @@ cdef class Collector:
         cdef Waiting* pair = &self.waiting[self.waiting_count]
         cdef uint8_t* to = self.batch.extend(utf8.size + 2)
         to[0] = STR
-        memcpy(to + 1, utf8.data, utf8.size)
+        copy_bytes(to + 1, utf8.data, utf8.size)
         to[utf8.size + 1] = 0
         pair.value = self.batch.size()
         pair.shape = pair.value - 1
@@ -167,15 +167,16 @@ cdef class Collector:
     cdef inline int add_object(self, object value) except -1:
         cdef Waiting* pair = &self.waiting[self.waiting_count]
         cdef int overflow
-        if self.operation != NO_FOLD:
-            if type(value) is int or (type(value) is bool and self.operation == ADD):
-                pair.number.integer = PyLong_AsLongLongAndOverflow(value, &overflow)
-                if not overflow:
-                    pair.holding = INTEGER
-                    return 0
-            elif type(value) is float:
-                pair.holding, pair.number.real = REAL, value
+        if type(value) is int or (type(value) is bool and self.operation == ADD):
+            pair.number.integer = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if not overflow:
+                if self.operation == NO_FOLD:
+                    return put_integer(V_INT, pair.number.integer, self.batch)
+                pair.holding = INTEGER
                 return 0
+        elif type(value) is float and self.operation != NO_FOLD:
+            pair.holding, pair.number.real = REAL, value
+            return 0
         return put_value(value, self.batch, self.pickler)
 
     cdef inline int end_pair(self) except -1:
@@ -252,7 +253,7 @@ cdef class Collector:
             return False
         to = self.log.extend(sizeof(handle) + size)
         memcpy(to, &handle, sizeof(handle))
-        memcpy(to + sizeof(handle), self.batch.data() + pair.value, size)
+        copy_bytes(to + sizeof(handle), self.batch.data() + pair.value, size)
         group.number.integer += size
         group.logged_count += 1
         return True
@@ -264,7 +265,7 @@ cdef class Collector:
         group.key_size, group.tail_size = pair.shape - pair.key, pair.end - pair.shape
         group.holding, group.logged_count = pair.holding, 0
         group.number.integer = 0 if pair.holding == ENCODED else pair.number.integer
-        memcpy(group + 1, self.batch.data() + pair.key, size)
+        copy_bytes(<uint8_t*>(group + 1), self.batch.data() + pair.key, size)
         self.groups += 1
         return handle
 

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from mr_dask.kernel.arena cimport INTEGER, REAL, Group, group_at, key_of, tail_of, words_of
-from mr_dask.kernel.buffers cimport Span, contents, prefetch, span, to_bytes
+from mr_dask.kernel.buffers cimport Span, contents, copy_bytes, prefetch, span, to_bytes
 from mr_dask.kernel.segments cimport put_segment
 from mr_dask.kernel.sorting cimport sort_entries
 from mr_dask.kernel.values cimport V_INT, put_double, put_integer
@@ -68,7 +68,7 @@ cdef class Spill:
             rest.take_sized()
             size = rest.data - value
             group = group_at(self.arena.data(), handle)
-            memcpy(self.logged.data() + group.number.integer, value, size)
+            copy_bytes(self.logged.data() + group.number.integer, value, size)
             group.number.integer += size
         return 0
 

@@ -1,6 +1,7 @@
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
-from mr_dask.kernel.buffers cimport Buffer, Span
+from mr_dask.kernel.buffers cimport Buffer, Span, leading_zeros
 
 
 cdef enum ValueTag:
@@ -19,8 +20,16 @@ cdef enum ValueTag:
     V_PICKLE
 
 
+cdef inline int put_integer(uint8_t tag, int64_t number, Buffer& out) except -1 nogil:
+    cdef uint64_t zigzag = (<uint64_t>number << 1) ^ <uint64_t>(number >> 63)
+    cdef inline int width = 8 - leading_zeros(zigzag | 1) // 8
+    cdef uint8_t* to = out.extend(2 + width)
+    to[0], to[1] = 1 + width, tag
+    memcpy(to + 2, &zigzag, 8)  # The excess falls in the buffer's slack.
+    return 0
+
+
 cdef int put_value(object value, Buffer& out, object pickler) except -1
-cdef int put_integer(uint8_t tag, int64_t number, Buffer& out) except -1 nogil
 cdef int put_double(double number, Buffer& out) except -1 nogil
 cdef int put_blob(uint8_t tag, Span data, Buffer& out) except -1 nogil
 cdef size_t open_value(uint8_t tag, Buffer& out) except? 0

@@ -9,8 +9,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove
 
 from mr_dask.kernel.buffers cimport (
-    PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, leading_zeros, span, span_of,
-    to_bytes, to_utf8,
+    PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, span, span_of, to_bytes, to_utf8,
 )
 
 from datetime import date, datetime, timedelta
@@ -84,15 +83,6 @@ cdef bint put_container(object items, Buffer& out, int depth) except -1:
                 return False
     close_value(start, out)
     return True
-
-
-cdef int put_integer(uint8_t tag, int64_t number, Buffer& out) except -1 nogil:
-    cdef uint64_t zigzag = (<uint64_t>number << 1) ^ <uint64_t>(number >> 63)
-    cdef int width = 8 - leading_zeros(zigzag | 1) // 8
-    cdef uint8_t* to = out.extend(2 + width)
-    to[0], to[1] = 1 + width, tag
-    memcpy(to + 2, &zigzag, 8)  # The excess falls in the buffer's slack.
-    return 0
 
 
 cdef int put_double(double number, Buffer& out) except -1 nogil:
