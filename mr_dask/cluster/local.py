@@ -17,13 +17,17 @@ from mr_dask.core.sizes import MIB
 from mr_dask.protocol.splitting import parse_count
 
 # Dask's samplers interrupt a busy worker hundreds of times a second, and its malloc setting gives
-# every large buffer back to the system, to be faulted in again. docs/clusters.md repeats these.
+# every large buffer back to the system, to be faulted in again. Huge pages speed up a user's large
+# sets and dicts. docs/clusters.md repeats these.
 _TUNING = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 * MIB,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 * MIB,
+    "distributed.nanny.pre-spawn-environ.GLIBC_TUNABLES": os.environ.get(
+        "GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"
+    ),
 }
 
 
