@@ -82,6 +82,19 @@ def test_json_spells_dates_bytes_and_numpy_values(tmp_path):
     assert text_of(JsonLinesOutputFormat(tmp_path), pair) == expected
 
 
+@pytest.mark.parametrize("beside", [0, math.nan, "\ud800"], ids=["plain", "nan", "surrogate"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_json_refuses_keys_that_it_would_spell_alike(tmp_path, beside, nested):
+    value = {1: "a", "1": beside}
+    with pytest.raises(OutputError, match='would both become "1"'):
+        write_parts(JsonLinesOutputFormat(tmp_path), [(None, [value] if nested else value)])
+
+
+def test_json_spells_other_keys_as_text_and_keeps_their_order(tmp_path):
+    pair = None, {"b": {2: 0, 1: 0}, "a": {"1": 0}}
+    assert text_of(JsonLinesOutputFormat(tmp_path), pair) == '{"b":{"2":0,"1":0},"a":{"1":0}}\n'
+
+
 def test_json_refuses_an_object_that_it_cannot_spell(tmp_path):
     with pytest.raises(OutputError, match="JSON has no object"):
         write_parts(JsonLinesOutputFormat(tmp_path), [(1, object())])
