@@ -12,6 +12,7 @@ from mr_dask.core.sizes import MIB
 from mr_dask.protocol.claim import Claim, RunFolder
 from mr_dask.protocol.destination import (
     check_can_be_folder,
+    check_can_commit,
     check_holds_no_input,
     check_replaceable,
 )
@@ -41,6 +42,7 @@ class FileCommitter(OutputCommitter):
 
     def claim(self, inputs: Sequence[Location]) -> None:
         output = self._run.output
+        check_can_commit(output)
         try:
             with explaining(output.url, "claim the output"):
                 check_can_be_folder(output)

@@ -8,9 +8,18 @@ from functools import cache
 
 from mr_dask.core.errors import OutputError
 from mr_dask.protocol.claim import RunFolder
-from mr_dask.storage.location import Location
+from mr_dask.storage.location import Location, stored_file
 from mr_dask.storage.manifest import MANIFEST, WORK_INSIDE, published_sizes
-from mr_dask.storage.stores import exists, names_in
+from mr_dask.storage.stores import exists, names_in, store_of
+
+
+def check_can_commit(output: Location) -> None:
+    if not store_of(output).can_transfer(output):
+        raise OutputError(
+            f"{output.url}: output cannot be committed on a filesystem of this kind "
+            f"({output.protocols[0]}).\n"
+            "Write to a local disk, WebHDFS or an object store, and copy the folder from there."
+        )
 
 
 def check_can_be_folder(output: Location) -> None:
@@ -57,7 +66,8 @@ def check_holds_no_input(run: RunFolder, inputs: Sequence[Location]) -> None:
     def leads_within(local_folder: str) -> bool:
         return lies_within(local_folder) or lies_within(os.path.realpath(local_folder))
 
-    def holds(file: Location) -> bool:
+    def holds(given: Location) -> bool:
+        file = stored_file(given)
         if file.is_local and output.is_local:
             is_plain_file = os.path.isfile(file.path) and not os.path.islink(file.path)
             return leads_within(os.path.dirname(file.path) if is_plain_file else file.path)

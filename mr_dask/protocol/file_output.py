@@ -22,7 +22,7 @@ from mr_dask.protocol.output import K, OutputCommitter, OutputFormat, RecordWrit
 from mr_dask.protocol.routing import MAX_OPEN_WRITERS, parse_partition_by, write_routed
 from mr_dask.protocol.staging import AttemptFiles, StagedPart
 from mr_dask.storage.compression import compressing, suffix_of
-from mr_dask.storage.location import PathLike, locate, redact
+from mr_dask.storage.location import PathLike, locate, redact, unwrapped
 from mr_dask.storage.stores import store_of
 
 # The least that S3 takes, since a routed task has several uploads in memory.
@@ -126,7 +126,8 @@ class FileOutputFormat(OutputFormat[K, V]):
         return files.parts
 
     def _run_folder(self, run_id: str) -> RunFolder:
-        output = locate(self._url, self._storage_options)
+        # Claims and renames need the store itself: a cache would answer for it from the past.
+        output = unwrapped(locate(self._url, self._storage_options))
         return RunFolder(store_of(output).resolve(output), run_id)
 
     @contextmanager

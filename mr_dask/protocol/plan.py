@@ -14,7 +14,7 @@ from mr_dask.core.errors import ClusterError, UsageError
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat, InputSplit, PlanContext
 from mr_dask.protocol.splitting import FileLayout, check_split_count, parse_count
-from mr_dask.storage.location import Location, describe_failure
+from mr_dask.storage.location import Location, describe_failure, unwrapped
 from mr_dask.storage.status import info_of
 
 _JSON_VERSION = 1
@@ -141,7 +141,7 @@ def visibility_check(splits: Sequence[InputSplit]) -> Callable[[], None] | None:
 
 def _check_visible(locations: Sequence[Location], planner: tuple[str, int]) -> None:
     for location in locations:
-        if "memory" in location.protocols and planner != this_process():
+        if "memory" in unwrapped(location).protocols and planner != this_process():
             raise ClusterError(
                 f"A worker cannot see {location.url}: memory:// is private to one process.\n"
                 'Put the input in files, or run with scheduler="synchronous" '

@@ -8,7 +8,7 @@ from operator import index
 from typing import Any
 
 from mr_dask.core.errors import InputError
-from mr_dask.storage.location import Location
+from mr_dask.storage.location import Location, unwrapped
 from mr_dask.storage.stores import exists, parent_of, store_of
 
 MANIFEST = "_SUCCESS"
@@ -100,9 +100,9 @@ def committed_sizes(folder: Location, names: Sequence[str]) -> dict[str, int] | 
 
 def check_not_mid_commit(missing: Location) -> None:
     """Raise if `missing` is absent only because a commit has moved it aside."""
-    store = store_of(missing)
+    store = store_of(stored := unwrapped(missing))
     if store.has_folders:
-        replaced = work_folder(store.resolve(missing)) / REPLACED
+        replaced = work_folder(store.resolve(stored)) / REPLACED
         if replaced.fs.exists(replaced.path):
             raise _incomplete_commit(missing)
 

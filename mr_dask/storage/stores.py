@@ -15,6 +15,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
+from fsspec import AbstractFileSystem
+
 from mr_dask.core.errors import MapReduceError, OutputError
 from mr_dask.storage.location import Location, describe_failure
 
@@ -96,9 +98,23 @@ class Store:
     def make_folder(self, folder: Location) -> None:
         """Not `makedirs`, which would create a misspelt bucket."""
 
+    def can_transfer(self, location: Location) -> bool:
+        """False on SFTP, FTP, HTTP and archives, which leave copying unimplemented."""
+        from fsspec.asyn import AsyncFileSystem
+
+        kind = type(location.fs)
+        if issubclass(kind, AsyncFileSystem):
+            copies = kind._cp_file is not AsyncFileSystem._cp_file
+        else:
+            copies = kind.cp_file is not AbstractFileSystem.cp_file
+        return self.has_folders or copies
+
     def transfer(self, source: Location, target: Location) -> None:
         """Rename if possible, else copy. The target must not exist, and its folder must."""
         source.fs.cp_file(source.path, target.path)
+
+    def sync(self, file: Location) -> None:
+        """Make a closed file survive a loss of power. A server sees to that itself."""
 
     def remove_file(self, file: Location) -> None:
         with suppress(FileNotFoundError):
@@ -160,6 +176,10 @@ class LocalDisk(Store):
 
     def transfer(self, source: Location, target: Location) -> None:
         os.rename(source.path, target.path)
+
+    def sync(self, file: Location) -> None:
+        with open(file.path, "ab") as stream:
+            os.fsync(stream.fileno())
 
     def remove_tree(self, folder: Location) -> None:
         # An attempt that is still running may add or remove its own files meanwhile.

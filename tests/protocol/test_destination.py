@@ -1,12 +1,14 @@
 import os
+import zipfile
 
 import pytest
 from support.minio import KEY, SECRET
 from support.outputs import claimed, on, write_parts
+from support.reading import values_of
 from support.servers import free_port
 
-from mr_dask.core.errors import OutputError, UsageError
-from mr_dask.formats.text_output import TextOutputFormat
+from mr_dask.core.errors import InputError, OutputError, UsageError
+from mr_dask.formats import TextInputFormat, TextOutputFormat
 from mr_dask.storage.location import locate
 
 PAIRS = [("a", 1)]
@@ -83,6 +85,68 @@ def test_an_input_is_recognised_under_another_name_for_its_server(place):
 
     assert "holds the input" in refusal(place.output("out/", overwrite=True), [same])
     assert place.lines() == ["a\t1"]
+
+
+WRAPPERS = [
+    "dir://{name}::{root}",
+    "simplecache::{root}/{name}",
+    "filecache::{root}/{name}",
+    "blockcache::{root}/{name}",
+    "simplecache::dir://{name}::{root}",
+]
+
+
+def wrapped(place, wrapper, name):
+    """A URL and its storage options."""
+    root = f"file://{place.url}" if place.kind == "local" else place.url
+    return wrapper.format(root=root, name=name), {"s3": place.storage_options}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_output_through_a_wrapper_is_committed_to_the_store_below(place, wrapper):
+    url, options = wrapped(place, wrapper, "out")
+    output = TextOutputFormat(url, storage_options=options, overwrite=True, partition_by="k")
+    write_parts(output, [("old", 0)])
+
+    assert write_parts(output, PAIRS) == [f"{place.url}/out/k=a/part-r-00000"]
+    assert place.tree() == ["out/_SUCCESS", "out/k=a/part-r-00000"]
+    assert place.lines() == ["a\t1"]
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapper_does_not_hide_that_the_output_holds_an_input(place, wrapper):
+    [part] = write_parts(place.output(), PAIRS)
+    given = locate(*wrapped(place, wrapper, "out/part-r-00000"))
+    url, options = wrapped(place, wrapper, "out")
+    output = TextOutputFormat(url, storage_options=options, overwrite=True)
+
+    assert "holds the input" in refusal(place.output(overwrite=True), [given])
+    assert "holds the input" in refusal(output, [locate(part, place.storage_options)])
+    assert place.lines() == ["a\t1"]
+
+
+@pytest.mark.parametrize("chain", ["{}", "file://{}", "simplecache::file://{}"])
+def test_an_archive_in_the_output_is_an_input_if_its_member_is(tmp_path, chain):
+    write_parts(TextOutputFormat(tmp_path / "out"), PAIRS)
+    with zipfile.ZipFile(tmp_path / "out/in.zip", "w") as archive:
+        archive.writestr("in.txt", "mine")
+    member = locate(f"zip://in.txt::{chain.format(tmp_path)}/out/in.zip")
+
+    replacing = TextOutputFormat(tmp_path / "out", overwrite=True)
+    assert "holds the input" in refusal(replacing, [member])
+
+
+def test_an_unfinished_commit_is_seen_through_a_wrapper(tmp_path):
+    (tmp_path / ".out.mr-dask/replaced").mkdir(parents=True)
+    with pytest.raises(InputError, match="incomplete commit"):
+        values_of(TextInputFormat(f"dir://out::file://{tmp_path}"))
+
+
+@pytest.mark.parametrize("url", ["zip://out::{folder}/in.zip", "http://127.0.0.1:{port}/out"])
+def test_a_filesystem_that_cannot_commit_is_refused_before_any_work(tmp_path, url):
+    zipfile.ZipFile(tmp_path / "in.zip", "w").close()
+    output = TextOutputFormat(url.format(folder=tmp_path, port=free_port()))
+    assert "cannot be committed on a filesystem of this kind" in refusal(output)
 
 
 def test_an_input_in_a_folder_of_a_similar_name_is_no_obstacle(place):
