@@ -56,6 +56,8 @@ class Publisher(ABC):
             )
         run.require_claim()
         write_listing(folder / MANIFEST, sizes, counters=dict(sorted(counters.items())))
+        # A loss of power could leave it empty, like Hadoop's, and cut parts would then be read.
+        run.store.sync(folder / MANIFEST)
         return list(sizes)
 
 

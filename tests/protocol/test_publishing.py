@@ -164,6 +164,18 @@ def test_an_empty_folder_made_after_a_crash_does_not_cost_the_old_output(place):
     assert recovered_state_of(place) == "old"
 
 
+@on("local")
+def test_the_manifest_reaches_the_disk_before_the_output_is_in_place(place):
+    synced = []
+
+    def note(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, os.path.exists(f"{place.url}/out")))
+
+    with mock.patch("os.fsync", note):
+        write_parts(place.output(), *NEW)
+    assert synced == [(os.stat(f"{place.url}/out/_SUCCESS").st_ino, False)]
+
+
 @on("hdfs")
 def test_a_crash_between_the_renames_on_hdfs_is_seen_and_undone(place):
     rename = Hdfs.transfer
