@@ -18,7 +18,7 @@ from mr_dask.protocol.file_input import AUTO, FileInputFormat
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
 from mr_dask.protocol.reading import ChainedReader, open_reader
-from mr_dask.protocol.splitting import DEFAULT_BLOCK_SIZE
+from mr_dask.protocol.splitting import DEFAULT_BLOCK_SIZE, compute_split_size
 from mr_dask.storage.location import Location
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class CombineFileInputFormat(InputFormat[K, V]):
             own_limit = _parse_limit(wrapped.max_split_size)
             block_size = wrapped.block_size or DEFAULT_BLOCK_SIZE
             wrapped = wrapped._with(max_split_size=wrapped.max_split_size or limit or AUTO)
-            limit = limit or max(min(own_limit or block_size, block_size), wrapped.min_split_size)
+            limit = limit or compute_split_size(block_size, wrapped.min_split_size, own_limit)
         limit = limit or DEFAULT_BLOCK_SIZE
         groups = _by_host(wrapped.get_splits(context))
         costs = [sum(map(_cost, group)) for group in groups]
