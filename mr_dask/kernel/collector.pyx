@@ -52,6 +52,8 @@ cdef struct Slot:
 cdef struct Waiting:
     size_t key, shape, value, end
     uint32_t hash
+    # Where in the table its key is likely to be.
+    uint32_t place
     Holding holding
     Number number
 
@@ -219,7 +221,9 @@ cdef class Collector:
             pair.hash = table_hash(self.batch.data() + pair.key, pair.shape - pair.key)
             prefetch(slots + (pair.hash & self.slot_mask))
         for at in range(self.waiting_count):
-            slot = slots + (self.waiting[at].hash & self.slot_mask)
+            pair = &self.waiting[at]
+            pair.place = self.probe(slots, pair.hash, pair.hash)
+            slot = slots + pair.place
             prefetch(group_at(self.arena.data(), slot.handle))
             prefetch(<uint8_t*>group_at(self.arena.data(), slot.handle) + sizeof(Group) + 15)
         for at in range(self.waiting_count):
@@ -229,17 +233,23 @@ cdef class Collector:
                 slot.hash, slot.handle = pair.hash, self.add_group(pair)
         return 0
 
+    cdef inline size_t probe(self, Slot* slots, size_t place, uint32_t hash) noexcept:
+        """The first slot from this place on that has this hash, or is empty."""
+        place &= self.slot_mask
+        while (slots[place].handle != 0) & (slots[place].hash != hash):
+            place = (place + 1) & self.slot_mask
+        return place
+
     cdef inline Slot* find_slot(self, Slot* slots, Waiting* pair) noexcept:
         """The slot that holds this pair's key, or the empty one where it belongs."""
-        cdef size_t at = pair.hash & self.slot_mask, size = pair.shape - pair.key
+        cdef size_t place = pair.place, size = pair.shape - pair.key
         cdef Span key
-        while slots[at].handle:
-            if slots[at].hash == pair.hash:
-                key = key_of(group_at(self.arena.data(), slots[at].handle))
-                if key.size == size and same_key(key.data, self.batch.data() + pair.key, size):
-                    break
-            at = (at + 1) & self.slot_mask
-        return slots + at
+        while slots[place].handle:
+            key = key_of(group_at(self.arena.data(), slots[place].handle))
+            if key.size == size and same_key(key.data, self.batch.data() + pair.key, size):
+                break
+            place = self.probe(slots, place + 1, pair.hash)
+        return slots + place
 
     cdef inline bint join_group(self, uint32_t handle, Waiting* pair) except -1:
         """False if the value cannot join this group."""

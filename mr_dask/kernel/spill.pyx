@@ -12,7 +12,7 @@ from mr_dask.kernel.values cimport V_INT, put_double, put_integer
 
 cdef enum:
     LOOK_AHEAD = 12
-    LOG_LOOK_AHEAD_BYTES = 256
+    BATCH_VALUES = 128
 
 
 @cython.final
@@ -46,10 +46,12 @@ cdef class Spill:
     cdef int gather_logged(self, Buffer& log) except -1 nogil:
         """Lay the log's values out by group. A group's number then says where its own end."""
         cdef Entry* entries = <Entry*>self.entries.data()
-        cdef size_t at, size, total = 0
+        cdef size_t at, count, total = 0
         cdef Group* group
-        cdef Span rest = contents(log), ahead = rest
-        cdef const uint8_t* value
+        cdef Span rest = contents(log)
+        cdef Group* groups[BATCH_VALUES]
+        cdef Span values[BATCH_VALUES]
+        cdef uint8_t* places[BATCH_VALUES]
         cdef uint32_t handle
         for at in range(self.count):
             if at + LOOK_AHEAD < self.count:
@@ -58,18 +60,23 @@ cdef class Spill:
             if group.logged_count:
                 group.number.integer, total = total, total + group.number.integer
         self.logged.extend(total)
+        # In small batches, so that the cache misses of each step overlap.
         while rest.size:
-            while ahead.size and rest.size - ahead.size < LOG_LOOK_AHEAD_BYTES:
-                memcpy(&handle, ahead.take(sizeof(handle)).data, sizeof(handle))
-                ahead.take_sized()
-                prefetch(group_at(self.arena.data(), handle))
-            memcpy(&handle, rest.take(sizeof(handle)).data, sizeof(handle))
-            value = rest.data
-            rest.take_sized()
-            size = rest.data - value
-            group = group_at(self.arena.data(), handle)
-            copy_bytes(self.logged.data() + group.number.integer, value, size)
-            group.number.integer += size
+            count = 0
+            while rest.size and count < BATCH_VALUES:
+                memcpy(&handle, rest.take(sizeof(handle)).data, sizeof(handle))
+                groups[count] = group_at(self.arena.data(), handle)
+                prefetch(groups[count])
+                values[count] = rest
+                rest.take_sized()
+                values[count].size -= rest.size
+                count += 1
+            for at in range(count):
+                places[at] = self.logged.data() + groups[at].number.integer
+                groups[at].number.integer += values[at].size
+                prefetch(places[at])
+            for at in range(count):
+                copy_bytes(places[at], values[at].data, values[at].size)
         return 0
 
     def blocks(self, size_t block_size):
