@@ -3,7 +3,7 @@
 from libc.stdint cimport uint64_t, int8_t
 from libcpp.vector cimport vector
 
-from mr_dask.kernel.buffers cimport Buffer, compare, contents, span_of
+from mr_dask.kernel.buffers cimport Buffer, compare, contents, sort_prefix, span_of
 from mr_dask.kernel.keys cimport BYTES, END, STR, get_group, group_of, put_key
 
 import operator
@@ -57,22 +57,29 @@ cdef class RangeRouter(Router):
 
     cdef list owners
     cdef vector[Span] boundaries
+    cdef vector[uint64_t] prefixes
 
     def __init__(self, partitions, group_prefix, boundaries):
         Router.__init__(self, partitions, group_prefix)
         self.owners = list(boundaries)[:partitions - 1]
         for boundary in self.owners:
-            self.boundaries.push_back(group_of(span_of(boundary), group_prefix))
+            group = group_of(span_of(boundary), group_prefix)
+            self.boundaries.push_back(group)
+            self.prefixes.push_back(sort_prefix(group.data, group.size))
 
     cdef uint32_t route(self, Span key, Span shape) except? 0:
         cdef Span group = group_of(key, self.group_prefix)
-        cdef size_t low = 0, high = self.boundaries.size(), middle
-        while low < high:
-            middle = (low + high) // 2
-            if compare(group, self.boundaries[middle]) < 0:
-                high = middle
-            else:
-                low = middle + 1
+        cdef uint64_t prefix = sort_prefix(group.data, group.size)
+        cdef size_t low = 0, left = self.boundaries.size(), middle
+        cdef bint is_past
+        # Keys come in no order, so arithmetic is quicker here than a branch.
+        while left:
+            middle = low + left // 2
+            is_past = prefix > self.prefixes[middle]
+            if prefix == self.prefixes[middle]:
+                is_past = compare(group, self.boundaries[middle]) >= 0
+            low += is_past * (left // 2 + 1)
+            left = (left - is_past) // 2
         return low
 
 

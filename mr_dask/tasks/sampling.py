@@ -7,6 +7,7 @@ than any other, and the boundaries do not depend on how the input was split.
 import bisect
 import itertools
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -84,13 +85,12 @@ def take_sample(pairs: Iterable[Pair], size: int) -> Sample:
 
 def choose_boundaries(samples: Iterable[tuple[Sample, float]], partitions: int) -> list[bytes]:
     """The first key of each partition but the first, given each sample with its probe's weight."""
-    weighted = sorted(
-        (key, weight * sample.seen / len(sample.keys))
-        for sample, weight in samples
-        for key in sample.keys
-    )
-    if not weighted:
+    weights: defaultdict[bytes, float] = defaultdict(float)
+    for sample, weight in samples:
+        for key in sample.keys:
+            weights[key] += weight * sample.seen / len(sample.keys)
+    if not (keys := sorted(weights)):
         return []
-    totals = list(itertools.accumulate(weight for _, weight in weighted))
+    totals = list(itertools.accumulate(map(weights.__getitem__, keys)))
     shares = (totals[-1] * partition / partitions for partition in range(1, partitions))
-    return [weighted[bisect.bisect_right(totals, share)][0] for share in shares]
+    return [keys[bisect.bisect_right(totals, share)] for share in shares]
