@@ -30,12 +30,11 @@ def _kept(name: str, write: Callable[[Path], object]) -> Path:
         partial = FOLDER / f".{name}.{os.getpid()}"
         write(partial)
         partial.rename(path)
-    _read_once(path)
+    _read_through(path)
     return path
 
 
-@functools.cache
-def _read_once(path: Path) -> None:
+def _read_through(path: Path) -> None:
     """Fill the page cache, so that whoever runs first is not the only one to wait for the disk."""
     for _ in answers.chunks(path.iterdir() if path.is_dir() else [path]):
         pass

@@ -1,21 +1,15 @@
 """Word count in its variations, each against a baseline that runs in turn with it."""
 
-import collections
-import itertools
-import multiprocessing
 import os
 import shlex
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from benchmarks import answers, data, jobs
 from benchmarks.harness import Bench, Trial, sorted_records, word_counts
 from benchmarks.processes import run_process
-from mr_dask.core.sizes import GIB, MIB
-from mr_dask.examples.wordcount import count_words
+from mr_dask.core.sizes import GIB
 from mr_dask.formats import CombineFileInputFormat, CsvInputFormat
 
 COPIES = 8
@@ -39,34 +33,6 @@ def _plain(bench: Bench, client, make=jobs.word_count, **options) -> Trial:
     copies = COPIES * bench.scale
     source = jobs.lines(data.text(copies), max_split_size="auto")
     return bench.trial(client, partial(make, source), word_counts(copies), **options)
-
-
-def _map_and_drop(path: Path, start: int, end: int) -> None:
-    drop = collections.deque(maxlen=0).extend
-    with path.open("rb") as stream:
-        if start:
-            stream.seek(start)
-            stream.readline()
-        while (left := end - stream.tell()) > 0:
-            for line in (stream.read(min(left, MIB)) + stream.readline()).decode().split("\n"):
-                drop(count_words(start, line))
-
-
-def mapper(bench: Bench) -> None:
-    """Word count of 320 MB, against processes that only call its mapper and drop the pairs."""
-    path = data.text(COPIES * bench.scale)
-    edges = [path.stat().st_size * part // bench.workers for part in range(bench.workers + 1)]
-
-    def alone() -> float:
-        began = time.perf_counter()
-        list(pool.map(_map_and_drop, itertools.repeat(path), edges, edges[1:]))
-        return time.perf_counter() - began
-
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(bench.workers, spawn) as pool, bench.cluster() as client:
-        alone()  # Starts the processes.
-        floor, job = bench.compare({"the mapper alone": alone, "the job": _plain(bench, client)})
-    bench.target("Word count: time against the mapper alone", job / floor, at_most=1.7)
 
 
 def scaling(bench: Bench) -> None:

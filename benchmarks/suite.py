@@ -3,7 +3,7 @@
 Its name is the function's, and the first line of its docstring describes it in the docs.
 """
 
-from benchmarks import block_sizes, chaos, hdfs, limits, race, speed
+from benchmarks import block_sizes, chaos, floors, hdfs, limits, race, speed
 
 BENCHMARKS = {
     function.__name__.replace("_", "-"): function
@@ -11,7 +11,8 @@ BENCHMARKS = {
         race.wordcount,
         race.index,
         race.sort,
-        speed.mapper,
+        floors.mapper,
+        floors.index_alone,
         speed.scaling,
         speed.batch,
         speed.tiny,
