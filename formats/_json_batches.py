@@ -13,7 +13,7 @@ _MAX_OPENINGS = 10_000
 _MAX_GROWTH = 6
 
 
-def batches_of_lines(block: Block) -> list[pyarrow.RecordBatch] | None:
+def batch_of_lines(block: Block) -> pyarrow.RecordBatch | None:
     """Parsed by Arrow. None unless that is sure to agree with Python's parser."""
     buffers = [None, *map(pyarrow.py_buffer, block.buffers()[1])]
     lines = pyarrow.Array.from_buffers(pyarrow.string(), len(block), buffers)
@@ -31,9 +31,10 @@ def batches_of_lines(block: Block) -> list[pyarrow.RecordBatch] | None:
         table.validate(full=True)
     except (pyarrow.ArrowException, RecursionError):
         return None
-    batches: list[pyarrow.RecordBatch] = table.to_batches()
-    may_be_rounded = any(_has_huge_floats(column) for batch in batches for column in batch.columns)
-    return None if len(table) != len(lines) or may_be_rounded else batches
+    batches = table.to_batches()
+    if [len(batch) for batch in batches] != [len(lines)]:
+        return None
+    return None if any(map(_has_huge_floats, batches[0].columns)) else batches[0]
 
 
 def _look_like_objects(lines: pyarrow.Array) -> bool:

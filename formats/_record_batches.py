@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow
 
+from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.formats._arrow import MISFITS, table_of
 
@@ -37,7 +38,8 @@ def _fitting_batches(
                 offset=records[0][0],
             )
         return
+    current_attempt().note_batch(lambda row: records[row][0])
     if table.num_columns:
-        yield from table.to_batches()
+        yield from table.combine_chunks().to_batches()
     else:
         yield pyarrow.RecordBatch.from_struct_array(pyarrow.array(rows))

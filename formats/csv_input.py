@@ -164,11 +164,14 @@ class CsvInputFormat(FileInputFormat[int, Any]):
     ) -> pyarrow.RecordBatch:
         import pyarrow
 
+        attempt = current_attempt()
         if (columns := self._columns(layout, data)) is None:
-            rows = [row for _, row in self._records(layout, start, data, context)]
+            records = list(self._records(layout, start, data, context))
             keys = layout.names if self.header else range(len(layout.names))
-            columns = [pyarrow.array([row[key] for row in rows], pyarrow.string()) for key in keys]
-        current_attempt().record_offset = None
+            columns = [pyarrow.array([row[key] for _, row in records], "string") for key in keys]
+            attempt.note_batch(lambda row: records[row][0])
+        else:
+            attempt.note_batch(lambda row: start + Rows(data, layout.delimiter).starts()[row])
         return pyarrow.record_batch(columns, names=layout.names)
 
     def _columns(self, layout: Layout, data: bytes) -> list[pyarrow.Array] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from mr_dask.core.attempt import current_attempt
@@ -36,14 +37,21 @@ class JsonLinesInputFormat(FileInputFormat[int, Any]):
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
-        from mr_dask.formats._json_batches import batches_of_lines
-        from mr_dask.formats._record_batches import batches_of_records
-
         for block in line_blocks(split, context):
-            batches = batches_of_lines(block)
-            records = [] if batches else list(_parsed(block, context))
-            current_attempt().record_offset = None
-            yield from batches or batches_of_records(records, context)
+            yield from _batches(block, context)
+
+
+def _batches(block: Block, context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
+    from mr_dask.formats._json_batches import batch_of_lines
+    from mr_dask.formats._record_batches import batches_of_records
+
+    # For a block that Arrow parses, this is called only if the mapper raises.
+    records = cache(lambda: list(_parsed(block, context)))
+    if (batch := batch_of_lines(block)) is None:
+        yield from batches_of_records(records(), context)
+    else:
+        current_attempt().note_batch(lambda row: records()[row][0])
+        yield batch
 
 
 def _parsed(block: Block, context: TaskContext) -> Iterator[tuple[int, Any]]:

@@ -14,7 +14,7 @@ from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit, mark_bytes
 from mr_dask.protocol.lines import line_blocks, scan_blocks
-from mr_dask.protocol.reading import ChainedReader
+from mr_dask.protocol.reading import ChainedReader, with_offsets
 from mr_dask.storage.status import FileStatus
 
 if TYPE_CHECKING:
@@ -129,13 +129,17 @@ class TextInputFormat(FileInputFormat[Any, Any]):
 
         text = pyarrow.string() if self.encoding else pyarrow.binary()
         types = [text if self._separator else pyarrow.int64(), text]
+        attempt = current_attempt()
         for run in self._runs(split, context, batches=True):
-            columns = self._undecoded_columns(run, types) if isinstance(run, Block) else None
-            if columns is None and (pairs := list(run)):
+            if isinstance(run, Block) and (columns := self._undecoded_columns(run, types)):
+                attempt.note_batch(run.offset_of)
+            elif placed := list(with_offsets(run)):
+                pairs, offsets = zip(*placed, strict=True)
                 columns = list(map(pyarrow.array, zip(*pairs, strict=True), types))
-            if columns:
-                current_attempt().record_offset = None
-                yield pyarrow.record_batch(columns, names=["key", "value"])
+                attempt.note_batch(offsets.__getitem__)
+            else:
+                continue
+            yield pyarrow.record_batch(columns, names=["key", "value"])
 
     def _undecoded_columns(self, block: Block, types: list[Any]) -> list[Any] | None:
         """The block's own bytes as columns; None unless they are already what Arrow wants."""

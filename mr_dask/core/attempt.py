@@ -31,6 +31,8 @@ class Attempt:
     bytes_done: int = 0
     # A reader sets this to tell the offset of the record that it gave out last.
     record_offset: Callable[[], int | None] | None = None
+    # The same for the batch that it gave out last, by the number of a row.
+    row_offset: Callable[[int], int | None] | None = None
     # Work that moves no records, such as waiting on a command that is talking, adds to this.
     signs_of_life: int = 0
     # A local folder that is removed with the run.
@@ -40,6 +42,10 @@ class Attempt:
     def stop_if_cancelled(self) -> None:
         if self.cancelled:
             raise AttemptCancelled
+
+    def note_batch(self, row_offset: Callable[[int], int | None]) -> None:
+        """A reader is about to give out a batch, which no one offset describes."""
+        self.record_offset, self.row_offset = None, row_offset
 
     @contextmanager
     def as_current(self) -> Iterator["Attempt"]:

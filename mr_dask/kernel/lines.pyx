@@ -170,6 +170,10 @@ cdef class Block:
         """The offset of the record that was given out last."""
         return self.start_of(self.position - 1) if self.position else None
 
+    def offset_of(self, size_t row):
+        """The offset of a row of `buffers`."""
+        return self.start_of(self.position + row) if row < self.stop - self.position else None
+
     cdef inline int64_t start_of(self, size_t index) noexcept:
         cdef Py_ssize_t start = self.records[index].start
         return self.offset if start == self.prefix else self.offset + start

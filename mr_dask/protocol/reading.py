@@ -59,3 +59,10 @@ class ChainedReader(RecordReader[K, V]):
 
     def close(self) -> None:
         self._runs.close()
+
+
+def with_offsets(records: Iterable[tuple[K, V]]) -> Iterator[tuple[tuple[K, V], int | None]]:
+    """Each record of a reader, with its offset if the reader tells it."""
+    attempt = current_attempt()
+    for record in records:
+        yield record, attempt.record_offset() if attempt.record_offset else None

@@ -36,33 +36,31 @@ def skipping_records(
 
 
 def skipping_rows(
-    mapper: Callable[[pyarrow.RecordBatch], Iterator[T]], context: TaskContext
-) -> Callable[[pyarrow.RecordBatch], Iterator[T]]:
+    mapper: Callable[[pyarrow.RecordBatch], Iterator[T]],
+    batch: pyarrow.RecordBatch,
+    context: TaskContext,
+    row_offset: Callable[[int], int | None] | None,
+) -> Iterator[T]:
     """A batch that fails is halved until the rows to blame stand alone."""
 
-    def map_or_halve(batch: pyarrow.RecordBatch) -> Iterator[T]:
-        if not isinstance(result := _all_or_error(mapper(batch), context), Exception):
+    def map_or_halve(first: int, count: int) -> Iterator[T]:
+        rows = batch.slice(first, count)
+        if not isinstance(result := _all_or_error(mapper(rows), context), Exception):
             yield from result
-        elif (half := batch.num_rows // 2) > 0:
-            yield from map_or_halve(batch.slice(0, half))
-            yield from map_or_halve(batch.slice(half))
+        elif half := count // 2:
+            yield from map_or_halve(first, half)
+            yield from map_or_halve(first + half, count - half)
         else:
-            _show_record(result, batch.to_pylist()[0])
-            context.bad_record(result, offset=_offset_of_row(batch, context))
+            _show_record(result, rows.to_pylist()[0])
+            offset = row_offset(first) if row_offset and context.path else None
+            context.bad_record(result, offset=offset)
 
-    return map_or_halve
+    return map_or_halve(0, batch.num_rows)
 
 
 def _show_record(error: Exception, record: object) -> None:
-    """A chain's records lie in no file, and most batches do not know their rows' offsets."""
+    """A chain's records lie in no file, and a Parquet row has no offset of its own."""
     error.add_note(f"The record was {reprlib.repr(record)}.")
-
-
-def _offset_of_row(row: pyarrow.RecordBatch, context: TaskContext) -> int | None:
-    if context.path and row.schema.names == ["key", "value"]:
-        key = row["key"][0].as_py()
-        return key if isinstance(key, int) else None
-    return None
 
 
 def _all_or_error(results: Iterable[T], context: TaskContext) -> list[T] | Exception:

@@ -11,11 +11,13 @@ import numpy
 import pyarrow
 from pyarrow import types
 
+from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.keys import Descending
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.columns import Column, Kind
+from mr_dask.protocol.reading import with_offsets
 
 _BATCH_BYTES = MIB
 _MAX_BATCH_ROWS = 65_536
@@ -66,9 +68,11 @@ class ColumnPairs:
 
 def batches_of(pairs: Iterable[Pair]) -> Iterator[pyarrow.RecordBatch]:
     """Columns `key` and `value`. Batches start small, and grow while their rows are."""
-    pairs, rows = iter(pairs), 1
-    while chunk := list(itertools.islice(pairs, rows)):
-        keys, values = zip(*chunk, strict=True)
+    placed, rows = with_offsets(pairs), 1
+    while chunk := list(itertools.islice(placed, rows)):
+        records, offsets = zip(*chunk, strict=True)
+        keys, values = zip(*records, strict=True)
+        current_attempt().row_offset = offsets.__getitem__
         try:
             batch = pyarrow.record_batch({"key": list(keys), "value": list(values)})
         except (pyarrow.ArrowException, OverflowError) as error:

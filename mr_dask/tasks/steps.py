@@ -114,8 +114,14 @@ class StepRunner:
                 with closing(self.function.pipe(counted())) as results:
                     yield from checked(results)
                 return
+            attempt = self.monitor.attempt
             for batch in counted():
-                yield from (skipping_rows(map_batch, self.context) if skips else map_batch)(batch)
+                # Taken away, so that no other step's batch is placed by it.
+                row_offset, attempt.row_offset = attempt.row_offset, None
+                if skips:
+                    yield from skipping_rows(map_batch, batch, self.context, row_offset)
+                else:
+                    yield from map_batch(batch)
 
         with closing(map_each()) as pieces:
             for piece in pieces:

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 from datetime import date, datetime, timedelta
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,10 @@ from support.model import assert_same, listed, reduced, run_spilling
 from mr_dask import Descending, Job, JobFailedError, Sum, batch_mapper
 from mr_dask.formats import (
     CsvInputFormat,
+    FixedLengthInputFormat,
     IterableInputFormat,
     JsonLinesInputFormat,
+    KeyValueTextInputFormat,
     ParquetInputFormat,
     TextInputFormat,
 )
@@ -169,7 +172,32 @@ def test_a_struct_is_a_tuple_key_at_any_depth():
     assert run_yielding(keys, 1) == [(None, 1), ((1, (2,)), 1)]
 
 
-def test_a_bad_row_that_has_no_offset_is_shown(tmp_path):
+ROWS = {
+    "csv": (CsvInputFormat, "n", "n,m\n", '{},"é\n"\n\n'),
+    "csv with a short row": (CsvInputFormat, "n", "n,m\n5\n", "{},a\n"),
+    "json": (JsonLinesInputFormat, "value", "", '{{"key": 7, "value": "{}"}}\n\n'),
+    "json with a broken line": (JsonLinesInputFormat, "n", "{\n", '{{"n": "{}"}}\n'),
+    "text": (TextInputFormat, "value", "", "{}\r\n"),
+    "key and value": (KeyValueTextInputFormat, "value", "", "é\t{}\n"),
+    "fixed length": (partial(FixedLengthInputFormat, record_length=1), "value", "", "{}"),
+}
+
+
+@pytest.mark.parametrize("kind", ROWS)
+def test_a_row_that_the_mapper_raises_on_is_kept_with_its_offset(tmp_path, kind):
+    make_format, column, head, row = ROWS[kind]
+    text, expected = head, []
+    for cell in "12x45678x" * 5:
+        expected += [len(text.encode())] * (cell == "x")
+        text += row.format(cell)
+    (tmp_path / "in").write_bytes(text.encode())
+    mapper = batch_mapper(lambda batch: [(batch[column].cast("string").cast("int64"), 1)])
+    job = Job(make_format(tmp_path / "in", block_size=100), mapper, max_bad_records=11)
+    raised = [bad for bad in job.run("synchronous").bad_records if "ArrowInvalid" in bad.error]
+    assert [bad.offset for bad in raised] == expected
+
+
+def test_a_bad_row_is_shown(tmp_path):
     (tmp_path / "in").write_text("n,m\n1,a\nx,b\n")
     mapper = batch_mapper(lambda batch: [(batch["n"].cast("int64"), 1)])
     source = CsvInputFormat(tmp_path / "in")
