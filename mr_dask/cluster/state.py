@@ -69,6 +69,7 @@ class Task:
         avoid: Workers on which it has failed, or waited in vain.
         losses: Attempts and outputs that were lost through no known fault of its own.
         suspect: It was on a worker that died, so it may be what kills workers.
+        deaths: Workers that were lost while it ran in their own process.
     """
 
     stage: StageState
@@ -84,6 +85,7 @@ class Task:
     losses: int = 0
     recalls: int = 0
     suspect: bool = False
+    deaths: int = 0
 
 
 @dataclass(eq=False, slots=True)

@@ -15,7 +15,14 @@ from mr_dask.tasks.messages import Failure, MissingInput, Outcome
 
 # A worker that others could not reach this often is used again only if it is the last.
 _MAX_STRIKES = 2
+# Only a task that cannot run in quarantine can be on so many dying workers.
+_MAX_DEATHS = 3
 _PATROL_SECONDS = 0.1
+
+_DEADLY = (
+    f"It was on {_MAX_DEATHS} workers that were lost, and fails in a process of its own, as code "
+    "that calls get_worker() does. It may be what kills them."
+)
 
 
 class Tracker:
@@ -169,6 +176,9 @@ class Tracker:
         ledger.decisions.append(Abandon(worker.name, ledger.last_serial))
         for trial in list(worker.running.values()):
             trial.task.suspect = True
+            trial.task.deaths += not trial.quarantined
+            if trial.task.deaths >= _MAX_DEATHS:
+                ledger.give_up(trial.task, _DEADLY)
             ledger.cancel(trial, "lost", reason)
             ledger.count_loss(trial.task, reason)
         for task in sorted(worker.outputs, key=lambda task: (task.stage.number, task.index)):

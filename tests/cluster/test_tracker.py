@@ -121,6 +121,18 @@ def test_what_ran_on_a_dead_worker_is_rerun_in_quarantine_and_not_charged():
     assert run.tracker.ledger.defeat.task is retry.task
 
 
+def test_a_deadly_task_that_fails_in_quarantine_costs_three_workers():
+    run = Scripted([stage(0, 1)], "abcde")
+    [trial] = run.first
+    for _ in range(2):
+        [retry] = run.after(Left(trial.worker.name))
+        [trial] = run.after(ended(retry, Failure("No worker found", "")))
+        assert not (trial.quarantined or run.tracker.ledger.defeat)
+    run.after(Left(trial.worker.name))
+    assert "may be what kills them" in run.tracker.ledger.defeat.reason
+    assert len(run.tracker.workers) == 2
+
+
 def test_lost_output_is_left_alone_while_every_reducer_is_running():
     maps = stage(0, 2)
     run = Scripted([maps, stage(1, 1, [maps])], "ab")
