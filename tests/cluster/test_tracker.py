@@ -127,7 +127,8 @@ def test_a_deadly_task_that_fails_in_quarantine_costs_three_workers():
     for _ in range(2):
         [retry] = run.after(Left(trial.worker.name))
         [trial] = run.after(ended(retry, Failure("No worker found", "")))
-        assert not (trial.quarantined or run.tracker.ledger.defeat)
+        assert not trial.quarantined
+        assert not run.tracker.ledger.defeat
     run.after(Left(trial.worker.name))
     assert "may be what kills them" in run.tracker.ledger.defeat.reason
     assert len(run.tracker.workers) == 2

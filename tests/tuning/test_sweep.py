@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from mr_dask import Job, OutputFormat, Sum, task_context
+from mr_dask import BlockLocation, Job, OutputFormat, Sum, task_context
 from mr_dask.cluster.local import local_cluster
 from mr_dask.core.errors import ClusterError, JobFailedError, OutputError, UsageError
 from mr_dask.examples.wordcount import count_words
@@ -194,3 +194,15 @@ def test_importing_the_package_loads_little_of_the_sweep():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     sweeps = [name for name in loaded if name.startswith(("mr_dask.tuning.", "mr_dask.views"))]
     assert sweeps == ["mr_dask.tuning.result", "mr_dask.tuning.sweep"]
+
+
+def test_bytes_that_lie_on_another_host_are_reported(job, client, tmp_path):
+    class HalfFarAway(TextInputFormat):
+        def block_locations(self, file):
+            return [
+                BlockLocation(0, 8192, ("127.0.0.1",)),
+                BlockLocation(8192, 8192, ("127.0.0.9",)),
+            ]
+
+    result = quick(replace(job, input=HalfFarAway(tmp_path / "text.txt")), client)
+    assert [run.remote_bytes for run in result.runs] == [8192, 8192]
