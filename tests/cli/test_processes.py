@@ -103,6 +103,15 @@ def test_a_terminal_gets_bars_and_no_control_codes_from_the_data():
     assert "━" in shown
 
 
+@pytest.fixture
+def interruptible():
+    """A test run in the background ignores SIGINT, and so would the programs that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(
     ("where", "ending"),
     [("--workers=1", signal.SIGINT), ("--scheduler=synchronous", signal.SIGTERM)],
