@@ -1,6 +1,5 @@
 """Numbers and other people's text, as they appear to a reader."""
 
-import os.path
 import re
 import textwrap
 from collections.abc import Callable, Sequence
@@ -78,5 +77,9 @@ def format_seconds(seconds: float) -> str:
 
 def common_folder(paths: Sequence[str]) -> str:
     """The folder that holds all these paths or URLs, with its last slash; empty if none does."""
-    prefix = os.path.commonprefix(paths)  # noqa: RUF071 (commonpath would mangle a URL)
-    return prefix[: prefix.rfind("/") + 1]
+    # os.path.commonpath would mangle a URL.
+    first, last = min(paths, default=""), max(paths, default="")
+    end = first.rfind("/")
+    while not last.startswith(first[: end + 1]):
+        end = first.rfind("/", 0, end)
+    return first[: end + 1]

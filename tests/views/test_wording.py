@@ -21,6 +21,8 @@ def test_durations_use_the_unit_that_suits_them(seconds, text):
 
 def test_the_common_folder_ends_at_a_slash():
     assert common_folder(["s3://b/logs/a1", "s3://b/logs/a2"]) == "s3://b/logs/"
+    assert common_folder(["/d/a/x", "/d/ab/x", "/d/a/y"]) == "/d/"
+    assert common_folder(["/d/x", "s3://b/x"]) == common_folder(["x"]) == common_folder([]) == ""
 
 
 def test_a_paragraph_does_not_break_between_a_number_and_its_unit():
