@@ -29,16 +29,34 @@ def mapper(bench: Bench) -> None:
     """Word count of 320 MB, against processes that only call its mapper and drop the pairs."""
     copies = COPIES * bench.scale
     path = data.text(copies)
-    edges = [path.stat().st_size * part // bench.workers for part in range(bench.workers + 1)]
     job = partial(jobs.word_count, jobs.lines(path, max_split_size="auto"))
     with _cluster_and_pool(bench) as (client, pool):
-        alone = partial(_time_maps, pool, count_words, path, edges)
+        alone = partial(_time_maps, pool, count_words, path, _even_edges(path, bench.workers))
         trials = {
             "the mapper alone": alone,
             "the job": bench.trial(client, job, word_counts(copies)),
         }
         floor, ours = bench.compare(trials)
     bench.target("Word count: time against the mapper alone", ours / floor, at_most=1.7)
+
+
+def scaling(bench: Bench) -> None:
+    """Word count of 320 MB on one worker and on two, beside what its mapper alone gains."""
+    copies = COPIES * bench.scale
+    path, answer = data.text(copies), word_counts(copies)
+    job = partial(jobs.word_count, jobs.lines(path, max_split_size="auto"))
+    with _cluster_and_pool(bench) as (client, pool):
+        addresses = sorted(client.nthreads())
+        alone = partial(_time_maps, pool, count_words, path)
+        trials = {
+            "one worker": bench.trial(client, job, answer, workers=addresses[:1]),
+            "two workers": bench.trial(client, job, answer, workers=addresses[:2]),
+            "the mapper alone, one process": partial(alone, _even_edges(path, 1)),
+            "the mapper alone, two processes": partial(alone, _even_edges(path, 2)),
+        }
+        one, two, one_alone, two_alone = bench.compare(trials)
+    bench.figure("the mapper alone, two against one", f"{one_alone / two_alone:.2f} times")
+    bench.target("Two workers: speed against one", one / two, at_least=1.8)
 
 
 def index_alone(bench: Bench) -> None:
@@ -82,6 +100,10 @@ def _start(prepare: Callable[[], object], ready) -> None:
         prepare()
     finally:
         ready.wait()
+
+
+def _even_edges(path: Path, parts: int) -> list[int]:
+    return [path.stat().st_size * part // parts for part in range(parts + 1)]
 
 
 def _time_tasks(pool: Executor, function: Callable[..., None], *arguments: Sequence[int]) -> float:

@@ -29,22 +29,10 @@ AWK_REDUCER = (
 )
 
 
-def _plain(bench: Bench, client, make=jobs.word_count, **options) -> Trial:
+def _plain(bench: Bench, client, make=jobs.word_count) -> Trial:
     copies = COPIES * bench.scale
     source = jobs.lines(data.text(copies), max_split_size="auto")
-    return bench.trial(client, partial(make, source), word_counts(copies), **options)
-
-
-def scaling(bench: Bench) -> None:
-    """Word count of 320 MB on one worker and on two."""
-    with bench.cluster() as client:
-        addresses = sorted(client.nthreads())
-        trials = {
-            "one worker": _plain(bench, client, workers=addresses[:1]),
-            "two workers": _plain(bench, client, workers=addresses[:2]),
-        }
-        one, two = bench.compare(trials)
-    bench.target("Two workers: speed against one", one / two, at_least=1.8)
+    return bench.trial(client, partial(make, source), word_counts(copies))
 
 
 def batch(bench: Bench) -> None:
