@@ -86,16 +86,30 @@ def _as_attempts(
         yield owner_of(program, task.stage), None, attempt
         return
     steps = program.stages[task.stage.number].steps
-    for place, (step, number) in enumerate(zip(steps, layout.numbers(task), strict=True)):
-        if step.counted:
-            counters = Counter(outcome.counters[place] if outcome.counters else ())
-            if outcome.counters and not place:
-                counters.update(_locality(layout, trial))
-            keys = () if place else outcome.heaviest_keys
-            own = replace(
-                attempt, kind=step.kind, index=number, counters=counters, heaviest_keys=keys
-            )
-            yield step.job, place, own
+    numbers = layout.numbers(task)
+    places = [place for place, step in enumerate(steps) if step.counted]
+    for place in places:
+        step = steps[place]
+        counters = Counter(outcome.counters[place] if outcome.counters else ())
+        if outcome.counters and not place:
+            counters.update(_locality(layout, trial))
+        is_guest = place != places[0]
+        own = replace(
+            attempt,
+            kind=step.kind,
+            index=numbers[place],
+            input_bytes=0 if is_guest or step.kind != attempt.kind else task.size,
+            # Only the last step's pairs are sorted.
+            phases={
+                phase: seconds
+                for phase, seconds in outcome.phases.items()
+                if place == places[-1 if phase == "sort" else 0]
+            },
+            counters=counters,
+            heaviest_keys=() if place else outcome.heaviest_keys,
+            _is_guest=is_guest,
+        )
+        yield step.job, place, own
 
 
 def _locality(layout: Layout, trial: Trial) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Plain records of what a run is doing and has done."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -13,6 +13,9 @@ RunState: TypeAlias = Literal[
 @dataclass(frozen=True)
 class TaskAttempt:
     """One try at one task.
+
+    A chained job's mapper runs inside a task of the job before it. Both jobs list that task,
+    with its whole time, but each of its bytes and phases is given once.
 
     Attributes:
         index: The task's number among its job's tasks of this kind.
@@ -40,6 +43,13 @@ class TaskAttempt:
     counters: Mapping[str, int] = field(default_factory=dict)
     heaviest_keys: Sequence[tuple[str, int]] = ()
     error: str | None = None
+    # An earlier job of the chain lists the same task.
+    _is_guest: bool = field(default=False, repr=False)
+
+
+def without_guests(attempts: Iterable[TaskAttempt]) -> list[TaskAttempt]:
+    """For sums over a chain, in which a task that two jobs share must count once."""
+    return [attempt for attempt in attempts if not attempt._is_guest]
 
 
 @dataclass(frozen=True)

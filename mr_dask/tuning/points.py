@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mr_dask.core.history import TaskAttempt
+from mr_dask.core.history import TaskAttempt, without_guests
 from mr_dask.core.sizes import format_size
 from mr_dask.protocol.splitting import busiest_load
 from mr_dask.result import JobResult
@@ -79,7 +79,7 @@ class Point:
 
     @cached_property
     def tasks(self) -> list[TaskAttempt]:
-        return [task for stage in self.typical.stages for task in stage.tasks]
+        return without_guests(task for stage in self.typical.stages for task in stage.tasks)
 
     @cached_property
     def maps(self) -> list[TaskAttempt]:

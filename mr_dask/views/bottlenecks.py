@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mr_dask.core.history import without_guests
 from mr_dask.result import JobResult
 from mr_dask.views.checks import CHECKS, GROWING_COSTS, Work, phase_seconds, total_seconds
 from mr_dask.views.wording import Finding
@@ -27,7 +28,7 @@ def find_bottlenecks(result: JobResult) -> list[Finding]:
 def overall_verdict(result: JobResult) -> Finding:
     """What to say of a run that has no bottleneck."""
     tasks = [task for stage in result.stages for task in stage.tasks]
-    phases = phase_seconds(tasks)
+    phases, tasks = phase_seconds(tasks), without_guests(tasks)
     if not phases or sum(phases.values()) < _TOO_SHORT_TO_TUNE:
         return Finding("No bottleneck", "The tasks were too short to be worth tuning.", "")
     if 0 < (cpu := sum(task.cpu_seconds for task in tasks)) < total_seconds(tasks) / 2:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from mr_dask.core.history import TaskAttempt
+from mr_dask.core.history import TaskAttempt, without_guests
 from mr_dask.core.sizes import KIB, format_size
 from mr_dask.result import JobResult
 from mr_dask.views.wording import Finding, counted, format_seconds, one_line
@@ -27,7 +27,7 @@ class Work:
 
     @property
     def maps(self) -> list[TaskAttempt]:
-        return [task for task in self.result.tasks if task.kind == "map"]
+        return without_guests(task for task in self.result.tasks if task.kind == "map")
 
     @property
     def reducers(self) -> list[TaskAttempt]:
@@ -172,7 +172,7 @@ def _tiny_tasks(work: Work) -> Iterator[Finding]:
 
 
 def _repeated_work(work: Work) -> Iterator[Finding]:
-    wasted = [attempt for attempt in work.result.attempts if attempt.status in ("failed", "lost")]
+    wasted = without_guests(it for it in work.result.attempts if it.status in ("failed", "lost"))
     if wasted:
         worker, count = Counter(attempt.worker for attempt in wasted).most_common(1)[0]
         yield Finding(

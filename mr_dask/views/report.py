@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mr_dask.core.errors import OutputError
-from mr_dask.core.history import TaskAttempt
+from mr_dask.core.history import TaskAttempt, without_guests
 from mr_dask.core.sizes import format_size
 from mr_dask.core.version import VERSION
 from mr_dask.result import JobResult
@@ -80,7 +80,7 @@ def _section(result: JobResult) -> JobSection:
         _partition_columns(reducers),
         sorted(task.input_bytes for task in reducers),
         heapq.nlargest(_ROWS, keys, key=lambda row: row[1]),
-        heapq.nlargest(_ROWS, result.tasks, key=duration),
+        heapq.nlargest(_ROWS, without_guests(result.tasks), key=duration),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from mr_dask.core.history import without_guests
 from mr_dask.core.sizes import format_size
 from mr_dask.result import JobResult
 from mr_dask.views.bottlenecks import find_bottlenecks
@@ -17,8 +18,8 @@ def headline(result: JobResult) -> str:
 
 def key_figures(result: JobResult) -> dict[str, str]:
     """Text by label, for the whole chain."""
-    tasks = [task for stage in result.stages for task in stage.tasks]
-    attempts = [attempt for stage in result.stages for attempt in stage.attempts]
+    tasks = without_guests(task for stage in result.stages for task in stage.tasks)
+    attempts = without_guests(attempt for stage in result.stages for attempt in stage.attempts)
     kinds = Counter(task.kind for task in tasks)
     read, shuffled = (
         sum(task.input_bytes for task in tasks if task.kind == kind) for kind in ("map", "reduce")

@@ -57,7 +57,8 @@ def named_attempts(result: JobResult) -> Iterator[NamedAttempt]:
 
 
 def lay_out(result: JobResult) -> Timeline:
-    attempts = sorted(named_attempts(result), key=lambda named: named.attempt.start)
+    attempts = [named for named in named_attempts(result) if not named.attempt._is_guest]
+    attempts.sort(key=lambda named: named.attempt.start)
     seconds = max(result.seconds, 0.001, *(attempt.end for _, attempt in attempts))
     lanes: dict[str, list[list[NamedAttempt]]] = defaultdict(list)
     for named in attempts:

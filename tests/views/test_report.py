@@ -2,8 +2,12 @@ import pytest
 from support.pages import MARKUP, Page, as_a_browser_sees
 from support.results import attempt, result_of, waves
 
+from mr_dask import Job, Sum
 from mr_dask.core.context import BadRecord
 from mr_dask.core.errors import OutputError
+from mr_dask.formats import TextInputFormat
+from mr_dask.views.summary import key_figures
+from mr_dask.views.timeline import lay_out
 
 
 def report_of(result, folder):
@@ -72,6 +76,19 @@ def test_a_chain_has_a_section_for_each_job(tmp_path):
     last = result_of(waves("reduce", 2, 1, start=1), name="rank", _earlier=[first])
     text = Page(report_of(last, tmp_path)).text
     assert text.index("Job 1: parse") < text.index("12,345") < text.index("Job 2: rank")
+
+
+def test_a_task_that_two_jobs_share_counts_once(tmp_path):
+    (tmp_path / "in.txt").write_text("ab\n" * 100)
+    lines = Job(TextInputFormat(tmp_path / "in.txt"), lambda _, line: [(line, 1)], num_reducers=0)
+    counts = Job(lines, reducer=Sum(), num_reducers=1)
+    result = Job(counts, reducer=Sum(), num_reducers=1).run("synchronous")
+    figures = key_figures(result)
+    assert figures["Input"].startswith("300 B ")
+    assert figures["Tasks"].startswith("1 map and 2 reducers")
+    assert [len(lanes) for lanes in lay_out(result).workers.values()] == [1]
+    maps = [stage.tasks[0] for stage in result.stages]
+    assert [set(task.phases) for task in maps] == [{"map"}, {"sort"}, {"sort"}]
 
 
 def test_the_page_stays_small_with_ten_thousand_tasks(tmp_path):
