@@ -42,7 +42,7 @@ def compile_job(last: Job) -> Program:
         outputs[id(source)] = [flow.uncounted() for flow in flows]
         return flows
 
-    for number, job in enumerate(_in_order(last)):
+    for number, job in enumerate(in_order(last)):
         jobs.append(_parts_of(job))
         feeds = [(flow, mapper) for source, mapper in inputs_of(job) for flow in flows_from(source)]
         flows = [
@@ -65,7 +65,7 @@ def inputs_of(job: Job) -> list[tuple[Any, Any]]:
     return [(source, job.mapper if mapper is None else mapper) for source, mapper in given]
 
 
-def _in_order(last: Job) -> list[Job]:
+def in_order(last: Job) -> list[Job]:
     """Each job once, after those that it reads. Chains can be longer than Python's stack."""
     ordered: dict[int, Job] = {}
     stack = [last]

@@ -22,6 +22,7 @@ from mr_dask.core.errors import UsageError
 from mr_dask.job import Job
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions
 from mr_dask.protocol.file_output import FileOutputFormat
+from mr_dask.stages import in_order
 
 _FILE_ARGUMENTS = ("paths", *FileOptions.__annotations__)
 
@@ -40,13 +41,14 @@ def build_job(
     found = None if name in BUILT_IN_JOBS else load_job_file(name)
     stem = Path(name).stem
     if isinstance(found, Job):
-        settings["files"] = (*found.files, *settings.get("files", ()))
+        reducers = settings.pop("num_reducers", found.num_reducers)
+        found = _changed_throughout(found, **settings)
         return replace(
             found,
             input=_changed_input(found.input, paths, reading, splitting),
             output=_changed_output(found.output, writing, reading.storage_options),
             name=found.name or stem,
-            **settings,
+            num_reducers=reducers,
         )
     reading = with_evident_format(paths, reading)
     parts = found or built_in_parts(name, details.pattern, reading)
@@ -64,6 +66,19 @@ def job_to_plan(
     if name is None:
         return Job(build_input(paths, with_evident_format(paths, reading), splitting))
     return build_job(name, paths, reading, splitting, OutputOptions(), JobOptions())
+
+
+def _changed_throughout(last: Job, files: Sequence[str] = (), **settings: Any) -> Job:
+    """Every job of a chain gets the settings. One that feeds several stays one job."""
+    changed: dict[int, Job] = {}
+    for job in in_order(last):
+        source = changed.get(id(job.input), job.input)
+        if isinstance(source, formats.MultipleInputs):
+            source = formats.MultipleInputs(
+                (changed.get(id(each), each), mapper) for each, mapper in source.inputs
+            )
+        changed[id(job)] = replace(job, input=source, files=(*job.files, *files), **settings)
+    return changed[id(last)]
 
 
 def _changed_input(

@@ -171,6 +171,17 @@ def test_options_reach_the_first_job_of_a_chain():
     assert printed("job.py:total -i other.txt --block-size 4") == "all\t5\n"
 
 
+def test_bad_records_are_allowed_throughout_a_chain_whose_shared_job_still_runs_once():
+    Path("job.py").write_text(
+        WHOLE_JOB + "from mr_dask.formats import MultipleInputs\n"
+        "twice = Job(MultipleInputs([(total, None), (total, None)]), reducer=Sum())\n"
+    )
+    Path("in.txt").write_bytes(b"a\n\x92\nb\n")
+    done = mr_dask("run", "job.py:twice", "--max-bad-records", "1", "--scheduler", "synchronous")
+    assert done.out == "all\t4\n"
+    assert "1 bad record\n" in done.err
+
+
 @pytest.mark.parametrize(
     ("line", "code", "message"),
     [
