@@ -80,7 +80,8 @@ class _CsvWriter(RecordWriter[Any, Any]):
         if len(cells) > len(self._empty_row):
             raise OutputError(
                 f"The row {reprlib.repr(row)} has a column, {list(cells)[-1]!r}, that is not among "
-                f"{list(self._empty_row)}.\nName every column with CsvOutputFormat(columns=[...])."
+                f"{list(self._empty_row)}.\nList every column in CsvOutputFormat(columns=[...]). "
+                "To rename columns, yield None and a dict by the names that you want."
             )
         self._write_row(list(cells.values()))
 
