@@ -23,7 +23,7 @@ from mr_dask.kernel.buffers cimport (
     same_key, table_hash,
 )
 from mr_dask.kernel.calls cimport Calls
-from mr_dask.kernel.columns cimport CONSTANT, INTEGERS, REALS, STRINGS, Column, is_null
+from mr_dask.kernel.columns cimport CONSTANT, INTEGERS, REALS, STRINGS, Column, is_null, string_at
 from mr_dask.kernel.folds cimport ADD, LEAST, NO_FOLD, Fold, Operation
 from mr_dask.kernel.keys cimport STR, put_key
 from mr_dask.kernel.routing cimport Router
@@ -102,14 +102,22 @@ cdef class Collector:
         cdef Waiting* pair
         cdef size_t length = min(keys.length, values.length)
         cdef bint foldable = self.operation != NO_FOLD and values.kind in (INTEGERS, REALS)
+        # Counting yields one integer for all rows, so it is converted only once.
+        cdef int overflow = True
+        cdef int64_t constant = 0
+        if self.operation != NO_FOLD and values.kind == CONSTANT and type(values.source) is int:
+            constant = PyLong_AsLongLongAndOverflow(values.source, &overflow)
+        cdef bint counting = not overflow
         while row < length and not self.full:
             pair = self.begin_pair()
             if keys.kind == STRINGS and not is_null(keys, row):
-                self.add_text_key(keys.string_at(row))
+                self.add_text_key(string_at(keys, row))
             else:
                 keys.write_key(row, self.batch, self.shape, 0)
                 self.end_key()
-            if values.kind == CONSTANT:
+            if counting:
+                pair.holding, pair.number.integer = INTEGER, constant
+            elif values.kind == CONSTANT:
                 self.add_object(values.source)
             elif foldable and not is_null(values, row):
                 pair.holding = INTEGER if values.kind == INTEGERS else REAL

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint8_t
 
-from mr_dask.kernel.buffers cimport Buffer, Span
+from mr_dask.kernel.buffers cimport Buffer, Span, span
 
 
 cpdef enum Kind:
@@ -29,7 +29,10 @@ cdef class Column:
 
     cdef int write_key(self, size_t row, Buffer& order, Buffer& shape, int depth) except -1
     cdef int write_value(self, size_t row, Buffer& out, object pickler) except -1
-    cdef Span string_at(self, size_t row) noexcept
+
+
+cdef inline Span string_at(Column column, size_t row) noexcept:
+    return span(column.text + column.words[row], column.words[row + 1] - column.words[row])
 
 
 cdef inline bint is_null(Column column, size_t row) noexcept:

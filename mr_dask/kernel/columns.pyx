@@ -3,7 +3,6 @@
 from libc.stdint cimport uintptr_t
 
 from mr_dask.kernel cimport keys, values
-from mr_dask.kernel.buffers cimport span
 
 
 cdef class Column:
@@ -24,16 +23,13 @@ cdef class Column:
         self.words = <int64_t*><uintptr_t>addresses[1] + self.first
         self.text = <uint8_t*><uintptr_t>addresses[-1]
 
-    cdef Span string_at(self, size_t row) noexcept:
-        return span(self.text + self.words[row], self.words[row + 1] - self.words[row])
-
     cdef int write_key(self, size_t row, Buffer& order, Buffer& shape, int depth) except -1:
         cdef size_t start
         if is_null(self, row):
             order.push(keys.NONE)
         elif self.kind == STRINGS or self.kind == BINARIES:
             keys.put_string(
-                keys.STR if self.kind == STRINGS else keys.BYTES, self.string_at(row), order, depth
+                keys.STR if self.kind == STRINGS else keys.BYTES, string_at(self, row), order, depth
             )
         elif self.kind == INTEGERS or self.kind == BOOLEANS:
             keys.put_int(self.words[row], order)
@@ -65,9 +61,9 @@ cdef class Column:
         if is_null(self, row):
             values.put_value(None, out, pickler)
         elif self.kind == STRINGS:
-            values.put_blob(values.V_STR, self.string_at(row), out)
+            values.put_blob(values.V_STR, string_at(self, row), out)
         elif self.kind == BINARIES:
-            values.put_blob(values.V_BYTES, self.string_at(row), out)
+            values.put_blob(values.V_BYTES, string_at(self, row), out)
         elif self.kind == INTEGERS:
             values.put_integer(values.V_INT, self.words[row], out)
         elif self.kind == BOOLEANS:

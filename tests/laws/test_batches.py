@@ -210,3 +210,11 @@ def test_a_bad_row_is_shown(tmp_path):
 def test_keys_and_values_of_different_lengths_are_refused():
     with pytest.raises(JobFailedError, match=r"(?s)3.*2|2.*3"):
         run_yielding(pa.array([1, 2, 3]), pa.array([1, 2]))
+
+
+@pytest.mark.parametrize("constant", [-1, 2**62, 2**63, -(2**70), True, 0.5])
+def test_one_value_for_all_rows_is_summed_exactly(constant):
+    mapper = batch_mapper(lambda batch: [(batch["value"], constant)])
+    source = IterableInputFormat(list(enumerate("abaa")))
+    result = Job(source, mapper, Sum(), combiner=Sum(), num_reducers=1).run("synchronous")
+    assert result.records == [("a", 3 * constant), ("b", constant)]
