@@ -98,12 +98,7 @@ class Race:
             for entrant in chosen:
                 if turn < (bench.slow_repeats if entrant.slow else bench.repeats):
                     with bench.going_on_after_failure(f"{self.job} by {entrant.name}"):
-                        self._run_whole(entrant)
-        for entrant in chosen:
-            if not entrant.slow:
-                with bench.going_on_after_failure(f"{self.job} by {entrant.name}"):
-                    finished = self._launch(entrant, runs=1 + bench.repeats)
-                    self._note(entrant, RUNNING, _printed_seconds(finished)[1:], finished)
+                        self._take_turn(entrant)
 
     def target(self, ours: Entrant, mode: str, times: float, rivals: Sequence[Entrant]) -> None:
         """Hold `ours` to `times` the speed of the fastest rival, by their latest times."""
@@ -115,11 +110,13 @@ class Race:
             claim = f"{ours.name} ({mode}): speed against {against}"
             self.bench.target(claim, min(medians) / our_median, at_least=times)
 
-    def _run_whole(self, entrant: Entrant) -> None:
+    def _take_turn(self, entrant: Entrant) -> None:
+        """One time of each kind, so that a drift in the machine's speed hits every entrant."""
         finished = self._launch(entrant, runs=1)
         self._note(entrant, WHOLE, [finished.seconds], finished)
-        if entrant.slow:
-            self._note(entrant, RUNNING, _printed_seconds(finished), finished)
+        if not entrant.slow:
+            finished = self._launch(entrant, runs=2)
+        self._note(entrant, RUNNING, _printed_seconds(finished)[-1:], finished)
 
     def _launch(self, entrant: Entrant, runs: int) -> Finished:
         bench = self.bench
