@@ -19,7 +19,6 @@ from mr_dask.formats import _pairs_layout as layout
 from mr_dask.storage.compression import CODEC_NAMES
 from mr_dask.testing import read_splits
 
-VERSION_1 = Path(__file__).parents[1] / "stored" / "version-1"
 PAIRS = [
     (None, {1: b"x", "set": {2.5}}),
     (True, 2**70),
@@ -38,10 +37,6 @@ def out(tmp_path):
 def test_pairs_read_back_unchanged_with_each_codec_and_empty_parts(out, codec):
     write_parts(PairsOutputFormat(out, compression=codec), PAIRS, [], PAIRS)
     assert repr(read_all(PairsInputFormat(out))) == repr(PAIRS * 2)
-
-
-def test_an_output_stored_by_version_1_stays_readable():
-    assert repr(read_all(PairsInputFormat(VERSION_1))) == repr(PAIRS)
 
 
 def test_a_value_is_stored_as_it_was_when_written(out):

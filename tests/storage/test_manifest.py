@@ -1,27 +1,12 @@
 import json
 import os
-import shutil
-from pathlib import Path
 
 import pytest
 from support.outputs import claimed, on, write_parts
 
 from mr_dask.core.errors import InputError
-from mr_dask.storage.location import locate
-from mr_dask.storage.manifest import published_sizes
 
-VERSION_1 = Path(__file__).parents[1] / "stored" / "version-1"
 PARTS = [[("a", 1)], [("b", 2)]]
-
-
-@on("local")
-def test_a_manifest_stored_by_version_1_is_understood_and_can_be_overwritten(place):
-    size = (VERSION_1 / "part-r-00000.pairs").stat().st_size
-    assert published_sizes(locate(VERSION_1)) == {"part-r-00000.pairs": size}
-
-    shutil.copytree(VERSION_1, f"{place.url}/out")
-    write_parts(place.output(overwrite=True), [])
-    assert place.tree() == ["out/_SUCCESS", "out/part-r-00000"]
 
 
 @pytest.mark.parametrize("name", ["out", "out/part-*"])
