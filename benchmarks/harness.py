@@ -22,7 +22,7 @@ from distributed import Client
 from benchmarks import answers, data, jobs, results
 from benchmarks.wording import machine, outcome, spread, verdict
 from mr_dask import Job, JobResult
-from mr_dask.cluster.local import local_cluster
+from mr_dask.cluster.client.local import local_cluster
 from mr_dask.core.sizes import MIB, Size
 
 # Does the work once, checks the answer, and returns the seconds that the work took.

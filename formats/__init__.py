@@ -3,25 +3,25 @@
 A module is named after its class. Those that start with `_` hold the parts of formats.
 """
 
-from mr_dask.formats.avro_input import AvroInputFormat
-from mr_dask.formats.avro_output import AvroOutputFormat
+from mr_dask.formats.avro.input import AvroInputFormat
+from mr_dask.formats.avro.output import AvroOutputFormat
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
-from mr_dask.formats.csv_input import CsvInputFormat
-from mr_dask.formats.csv_output import CsvOutputFormat
+from mr_dask.formats.csv.input import CsvInputFormat
+from mr_dask.formats.csv.output import CsvOutputFormat
 from mr_dask.formats.fixed_length_input import FixedLengthInputFormat
 from mr_dask.formats.iterable_input import IterableInputFormat
-from mr_dask.formats.json_lines_input import JsonLinesInputFormat
-from mr_dask.formats.json_lines_output import JsonLinesOutputFormat
+from mr_dask.formats.json_lines.input import JsonLinesInputFormat
+from mr_dask.formats.json_lines.output import JsonLinesOutputFormat
 from mr_dask.formats.key_value_text_input import KeyValueTextInputFormat
 from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.formats.nline_input import NLineInputFormat
 from mr_dask.formats.null_output import NullOutputFormat
-from mr_dask.formats.pairs_input import PairsInputFormat
-from mr_dask.formats.pairs_output import PairsOutputFormat
-from mr_dask.formats.parquet_input import ParquetInputFormat
-from mr_dask.formats.parquet_output import ParquetOutputFormat
-from mr_dask.formats.sequence_file_input import SequenceFileInputFormat
-from mr_dask.formats.sequence_file_output import SequenceFileOutputFormat
+from mr_dask.formats.pairs.input import PairsInputFormat
+from mr_dask.formats.pairs.output import PairsOutputFormat
+from mr_dask.formats.parquet.input import ParquetInputFormat
+from mr_dask.formats.parquet.output import ParquetOutputFormat
+from mr_dask.formats.sequence_file.input import SequenceFileInputFormat
+from mr_dask.formats.sequence_file.output import SequenceFileOutputFormat
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.formats.whole_file_input import WholeFileInputFormat

@@ -17,8 +17,8 @@ from mr_dask.core.sizes import KIB, Size, parse_size
 from mr_dask.protocol.file_input import AUTO, FileInputFormat
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
+from mr_dask.protocol.planning.splitting import DEFAULT_BLOCK_SIZE, compute_split_size
 from mr_dask.protocol.reading import ChainedReader, open_reader
-from mr_dask.protocol.splitting import DEFAULT_BLOCK_SIZE, compute_split_size
 from mr_dask.storage.location import Location
 
 if TYPE_CHECKING:

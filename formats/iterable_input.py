@@ -9,7 +9,7 @@ from typing import Any
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
 from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
-from mr_dask.protocol.splitting import check_split_count, parse_count
+from mr_dask.protocol.planning.splitting import check_split_count, parse_count
 
 
 @dataclass(frozen=True)

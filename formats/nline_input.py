@@ -10,13 +10,13 @@ from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.sizes import KIB
 from mr_dask.formats.text_input import TextInputFormat
-from mr_dask.protocol import compressed
 from mr_dask.protocol.file_input import FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import PlanContext
 from mr_dask.protocol.lines import line_blocks
-from mr_dask.protocol.splitting import FileLayout, check_split_count, parse_count
-from mr_dask.storage.seek_index import SEEKABLE_CODECS
+from mr_dask.protocol.planning import compressed
+from mr_dask.protocol.planning.splitting import FileLayout, check_split_count, parse_count
+from mr_dask.storage.seek.index import SEEKABLE_CODECS
 from mr_dask.storage.status import FileStatus
 
 _SAMPLE_SIZE = 64 * KIB

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
-from mr_dask.formats._encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
+from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit, mark_bytes

@@ -27,8 +27,8 @@ from mr_dask.protocol.input import (
 )
 from mr_dask.protocol.output import OutputFormat, RecordWriter
 from mr_dask.protocol.partitioners import HadoopPartitioner, HashPartitioner, TotalOrderPartitioner
-from mr_dask.protocol.plan import SplitPlan
-from mr_dask.protocol.splitting import compute_split_size
+from mr_dask.protocol.planning.plan import SplitPlan
+from mr_dask.protocol.planning.splitting import compute_split_size
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob
 from mr_dask.storage.block_locations import BlockLocation, register_block_locations

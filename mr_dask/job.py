@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from mr_dask.cluster.venue import Venue
+from mr_dask.cluster.client.deployment import Deployment
+from mr_dask.compile import compile_job
 from mr_dask.core.functions import AnyMapper, AnyReducer
 from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job_checks import check_job, resolve_files
 from mr_dask.protocol.input import InputFormat, PlanContext
 from mr_dask.protocol.output import OutputFormat
-from mr_dask.protocol.plan import SplitPlan, make_plan
+from mr_dask.protocol.planning.plan import SplitPlan, make_plan
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob, run_to_end
-from mr_dask.stages import compile_job
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +82,11 @@ class Job:
             JobFailedError: A task failed for good. Other MapReduceErrors come before any task
                 has run, or from the commit.
         """
-        return run_to_end(compile_job(self), Venue(scheduler))
+        return run_to_end(compile_job(self), Deployment(scheduler))
 
     def submit(self, scheduler: Any = None) -> RunningJob:
         """As `run`, but it returns at once. A LocalCluster started for it has a dashboard."""
         return self._submit(scheduler)
 
     def _submit(self, scheduler: Any, workers: Sequence[str] | None = None) -> RunningJob:
-        return RunningJob(compile_job(self), Venue(scheduler, workers, is_watched=True))
+        return RunningJob(compile_job(self), Deployment(scheduler, workers, is_watched=True))

@@ -9,11 +9,11 @@ import reprlib
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from mr_dask.compile import inputs_of
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
-from mr_dask.stages import inputs_of
 from mr_dask.storage.location import locate, redact
 
 if TYPE_CHECKING:

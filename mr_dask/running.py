@@ -9,7 +9,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from mr_dask.cluster.venue import Venue
+from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.core.errors import UsageError
 from mr_dask.core.history import Progress
 from mr_dask.core.settings import load_settings
@@ -17,7 +17,7 @@ from mr_dask.result import JobResult
 from mr_dask.tasks.program import Program
 
 if TYPE_CHECKING:
-    from mr_dask.cluster.driver import Driver
+    from mr_dask.driver.driver import Driver
 
 # Why no run may start, while the command is loading a job's file.
 refusal: ContextVar[str] = ContextVar("refusal", default="")
@@ -26,8 +26,8 @@ refusal: ContextVar[str] = ContextVar("refusal", default="")
 class RunningJob:
     """A submitted job. If it is still running when Python exits, it is cancelled."""
 
-    def __init__(self, program: Program, venue: Venue) -> None:
-        self._driver = _make_driver(program, venue)
+    def __init__(self, program: Program, deployment: Deployment) -> None:
+        self._driver = _make_driver(program, deployment)
         self._ended = threading.Event()
         self._outcome: JobResult | BaseException
         atexit.register(self._stop)
@@ -71,11 +71,11 @@ class RunningJob:
             self._ended.wait()
 
 
-def run_to_end(program: Program, venue: Venue) -> JobResult:
-    if venue.is_synchronous:
-        return _make_driver(program, venue).run()
+def run_to_end(program: Program, deployment: Deployment) -> JobResult:
+    if deployment.is_synchronous:
+        return _make_driver(program, deployment).run()
     # On its own thread, the driver cannot be interrupted halfway through a clean-up or commit.
-    running = RunningJob(program, venue)
+    running = RunningJob(program, deployment)
     try:
         return running.wait_for_completion()
     except KeyboardInterrupt:
@@ -83,17 +83,17 @@ def run_to_end(program: Program, venue: Venue) -> JobResult:
         raise
 
 
-def _make_driver(program: Program, venue: Venue) -> Driver:
+def _make_driver(program: Program, deployment: Deployment) -> Driver:
     if reason := refusal.get():
         raise UsageError(reason)
 
-    from mr_dask.cluster.driver import Driver
+    from mr_dask.driver.driver import Driver
 
     run_id, settings = uuid.uuid4().hex, load_settings()
-    if venue.is_synchronous:
-        from mr_dask.cluster.synchronous import SynchronousBackend
+    if deployment.is_synchronous:
+        from mr_dask.driver.synchronous import SynchronousBackend
 
         return Driver(program, run_id, settings, SynchronousBackend(run_id, settings))
-    from mr_dask.cluster.dask_backend import DaskBackend
+    from mr_dask.cluster.client.backend import DaskBackend
 
-    return Driver(program, run_id, settings, DaskBackend(run_id, settings, venue))
+    return Driver(program, run_id, settings, DaskBackend(run_id, settings, deployment))

@@ -8,7 +8,7 @@ import cloudpickle
 
 from mr_dask.core.sizes import Size
 from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
-from mr_dask.protocol.plan import describe_split, make_plan
+from mr_dask.protocol.planning.plan import describe_split, make_plan
 from mr_dask.protocol.reading import read_split
 
 __all__ = ["check_input_format", "read_splits"]

@@ -49,7 +49,7 @@ def sort(order: Order, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    from mr_dask.cluster.local import local_cluster
+    from mr_dask.cluster.client.local import local_cluster
 
     order = Order.from_command_line()
     job = {"wordcount": wordcount, "index": index, "sort": sort}[order.job]

@@ -22,7 +22,7 @@ def describe(order: Order, output: Path) -> Job:
 
 
 if __name__ == "__main__":
-    from mr_dask.cluster.local import local_cluster
+    from mr_dask.cluster.client.local import local_cluster
 
     order = Order.from_command_line()
     with local_cluster(order.cores) as client:

@@ -14,7 +14,7 @@ from mr_dask.cli.options import InputOptions, OutputOptions, SplitOptions, flag_
 from mr_dask.core.errors import UsageError
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
-from mr_dask.storage.compression import CODEC_NAMES, suffix_of
+from mr_dask.storage.codecs.compression import CODEC_NAMES, suffix_of
 from mr_dask.storage.location import locate
 from mr_dask.storage.manifest import published_sizes
 

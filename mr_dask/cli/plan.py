@@ -9,22 +9,24 @@ from mr_dask.cli.options import InputOptions, SplitOptions, flag_of, given, pane
 from mr_dask.cli.terminal import print_bytes, show
 from mr_dask.core.errors import UsageError
 
-_imagined = panel("A file that does not exist")
+_hypothetical = panel("A file that does not exist")
 
 
 @dataclass(frozen=True)
-class ImaginedOptions:
+class HypotheticalOptions:
     size: Annotated[
-        str | None, _imagined("--size", "SIZE", "Compare ways to cut a file of this size.")
+        str | None, _hypothetical("--size", "SIZE", "Compare ways to cut a file of this size.")
     ] = None
     nodes: Annotated[
-        int | None, _imagined("--nodes", "N", "Its blocks go to these in turn. Default: 3.", min=1)
+        int | None,
+        _hypothetical("--nodes", "N", "Its blocks go to these in turn. Default: 3.", min=1),
     ] = None
     replicas: Annotated[
-        int | None, _imagined("--replicas", "N", "Copies of each block. Default: 1.", min=1)
+        int | None, _hypothetical("--replicas", "N", "Copies of each block. Default: 1.", min=1)
     ] = None
     parts: Annotated[
-        int | None, _imagined("--parts", "N", "Even parts to compare. Default: one a node.", min=1)
+        int | None,
+        _hypothetical("--parts", "N", "Even parts to compare. Default: one a node.", min=1),
     ] = None
 
 
@@ -44,20 +46,20 @@ def plan(
     ] = False,
     splitting: SplitOptions,
     reading: InputOptions,
-    imagined: ImaginedOptions,
+    hypothetical: HypotheticalOptions,
 ) -> None:
     """Show how an input would be split, without starting a cluster.
 
     For example: mr-dask plan 'logs/*.gz' --cores 16, or mr-dask plan --size 300MiB --nodes 3
     """
-    if imagined.size is not None:
+    if hypothetical.size is not None:
         if paths or job or given(reading) or splitting.combine:
             raise UsageError(
                 "--size plans a file that does not exist.\n"
                 "Leave out the paths, --job, --combine and the options for reading."
             )
-        return _compare_layouts(imagined, splitting, cores, as_json)
-    if unused := given(imagined):
+        return _compare_layouts(hypothetical, splitting, cores, as_json)
+    if unused := given(hypothetical):
         raise UsageError(f"{flag_of(min(unused))} describes an imagined file.\nGive its --size.")
     if not (paths or job):
         raise UsageError("There is nothing to plan.\nGive a path, --job or --size.")
@@ -69,19 +71,19 @@ def plan(
 
 
 def _compare_layouts(
-    file: ImaginedOptions, splitting: SplitOptions, cores: int | None, as_json: bool
+    file: HypotheticalOptions, splitting: SplitOptions, cores: int | None, as_json: bool
 ) -> None:
-    from mr_dask.protocol.imagined import plan_imagined
+    from mr_dask.protocol.hypothetical import plan_hypothetical
     from mr_dask.views.plan import comparison_text
 
     nodes = file.nodes or 3
     layout: dict[str, Any] = given(splitting) | {"nodes": nodes, "replicas": file.replicas or 1}
     layout |= {"length": file.size, "parallelism": cores}
     if as_json:
-        _print_json(plan_imagined(**layout, even_parts=file.parts).to_json())
+        _print_json(plan_hypothetical(**layout, even_parts=file.parts).to_json())
     else:
-        even = plan_imagined(**layout, even_parts=file.parts or nodes)
-        show(comparison_text(plan_imagined(**layout), even, nodes))
+        even = plan_hypothetical(**layout, even_parts=file.parts or nodes)
+        show(comparison_text(plan_hypothetical(**layout), even, nodes))
 
 
 def _print_json(document: str) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 from mr_dask.cli.options import RunOptions
 from mr_dask.cli.progress import progress_display
 from mr_dask.cli.terminal import print_pairs, tell
-from mr_dask.cluster.venue import Venue
+from mr_dask.cluster.client.deployment import Deployment
+from mr_dask.compile import compile_job
 from mr_dask.core.errors import JobFailedError, OutputError, UsageError
 from mr_dask.job import Job
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob, run_to_end
-from mr_dask.stages import compile_job
 from mr_dask.views.summary import summary_text
 
 _REFRESH_SECONDS = 0.15
@@ -44,11 +44,13 @@ def _run(job: Job, options: RunOptions) -> JobResult:
             "--workers starts a cluster on this machine, and --scheduler names another.\n"
             "Give only one of them."
         )
-    venue = Venue(options.scheduler, is_watched=not options.quiet, local_workers=options.workers)
+    deployment = Deployment(
+        options.scheduler, is_watched=not options.quiet, local_workers=options.workers
+    )
     # A debugger needs the terminal to itself.
-    if options.quiet or venue.is_synchronous:
-        return run_to_end(compile_job(job), venue)
-    return _follow(RunningJob(compile_job(job), venue))
+    if options.quiet or deployment.is_synchronous:
+        return run_to_end(compile_job(job), deployment)
+    return _follow(RunningJob(compile_job(job), deployment))
 
 
 def _follow(running: RunningJob) -> JobResult:

@@ -1,1 +1,1 @@
-"""Runs stages of tasks, on Dask or in this process."""
+"""The only user of `distributed`. Each folder holds the code of one process."""

@@ -8,7 +8,7 @@ from dask.delayed import delayed
 from dask.system import CPU_COUNT
 
 from mr_dask.protocol.input import InputFormat, PlanContext
-from mr_dask.protocol.plan import make_plan
+from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.protocol.reading import read_split
 
 

@@ -9,10 +9,10 @@ from typing import Any, Self, TypeAlias, TypedDict
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import Size, format_size, parse_size
-from mr_dask.protocol import compressed
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
-from mr_dask.protocol.splitting import (
+from mr_dask.protocol.planning import compressed
+from mr_dask.protocol.planning.splitting import (
     DEFAULT_BLOCK_SIZE,
     FileLayout,
     balance,
@@ -20,10 +20,10 @@ from mr_dask.protocol.splitting import (
     compute_split_size,
 )
 from mr_dask.storage.block_locations import BlockLocation, locate_blocks
-from mr_dask.storage.compression import codec_for
+from mr_dask.storage.codecs.compression import codec_for
 from mr_dask.storage.listing import list_files
 from mr_dask.storage.location import Location, PathLike, locate, redact
-from mr_dask.storage.seek_index import SEEKABLE_CODECS
+from mr_dask.storage.seek.index import SEEKABLE_CODECS
 from mr_dask.storage.status import FileStatus
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]

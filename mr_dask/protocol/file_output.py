@@ -16,12 +16,12 @@ from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import MIB
-from mr_dask.protocol.claim import RunFolder
-from mr_dask.protocol.commit import UPLOAD_BYTES, FileCommitter, Rewrite
+from mr_dask.protocol.commit.claim import RunFolder
+from mr_dask.protocol.commit.committer import UPLOAD_BYTES, FileCommitter, Rewrite
+from mr_dask.protocol.commit.staging import AttemptFiles, StagedPart
 from mr_dask.protocol.output import K, OutputCommitter, OutputFormat, RecordWriter, V
 from mr_dask.protocol.routing import MAX_OPEN_WRITERS, parse_partition_by, write_routed
-from mr_dask.protocol.staging import AttemptFiles, StagedPart
-from mr_dask.storage.compression import compressing, suffix_of
+from mr_dask.storage.codecs.compression import compressing, suffix_of
 from mr_dask.storage.location import PathLike, locate, redact, unwrapped
 from mr_dask.storage.stores import store_of
 

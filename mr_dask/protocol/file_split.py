@@ -15,10 +15,10 @@ from mr_dask.core.errors import UsageError
 from mr_dask.protocol.input import InputSplit
 from mr_dask.protocol.lines import line_blocks
 from mr_dask.storage.block_locations import BlockLocation, bytes_by_host
-from mr_dask.storage.compression import decompressing
+from mr_dask.storage.codecs.compression import decompressing
 from mr_dask.storage.ranges import open_stored
 from mr_dask.storage.raw_reader import RawReader
-from mr_dask.storage.seek_index import SeekIndex
+from mr_dask.storage.seek.index import SeekIndex
 from mr_dask.storage.status import FileStatus
 
 S = TypeVar("S", bound="FileSplit")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pyarrow
 
     from mr_dask.protocol.file_split import FileSplit
-    from mr_dask.protocol.splitting import FileLayout
+    from mr_dask.protocol.planning.splitting import FileLayout
     from mr_dask.storage.location import Location
 
 K = TypeVar("K")

@@ -11,8 +11,8 @@ from mr_dask.core.attempt import Attempt, current_attempt
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage import http
+from mr_dask.storage.codecs.piece_stream import open_pieces
 from mr_dask.storage.location import Location, describe_failure
-from mr_dask.storage.piece_stream import open_pieces
 from mr_dask.storage.raw_reader import RawReader
 from mr_dask.storage.status import FileStatus, check_unchanged, info_of, input_changed
 

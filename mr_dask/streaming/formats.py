@@ -11,8 +11,8 @@ from mr_dask.formats.combine_file_input import CombineFileInputFormat
 from mr_dask.formats.key_value_text_input import KeyValueTextInputFormat
 from mr_dask.formats.nline_input import NLineInputFormat
 from mr_dask.formats.null_output import NullOutputFormat
-from mr_dask.formats.sequence_file_input import SequenceFileInputFormat
-from mr_dask.formats.sequence_file_output import SequenceFileOutputFormat
+from mr_dask.formats.sequence_file.input import SequenceFileInputFormat
+from mr_dask.formats.sequence_file.output import SequenceFileOutputFormat
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.protocol.file_split import FileSplit

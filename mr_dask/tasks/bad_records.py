@@ -12,7 +12,7 @@ from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import Pair, PairFunction
 from mr_dask.kernel.calls import Calls, Pulse
 from mr_dask.kernel.values import snapshot
-from mr_dask.tasks.pickling import SharedCode
+from mr_dask.tasks.shipping.pickling import SharedCode
 
 if TYPE_CHECKING:
     import pyarrow

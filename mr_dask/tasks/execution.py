@@ -30,9 +30,9 @@ from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.returning import encode_records
 from mr_dask.tasks.sampling import take_sample
-from mr_dask.tasks.shuffle_reader import ShuffleReader
-from mr_dask.tasks.shuffle_store import RUN_FIELDS
-from mr_dask.tasks.shuffle_writer import ShuffleWriter
+from mr_dask.tasks.shuffle.reader import ShuffleReader
+from mr_dask.tasks.shuffle.store import RUN_FIELDS
+from mr_dask.tasks.shuffle.writer import ShuffleWriter
 from mr_dask.tasks.steps import Pieces, StepRunner, pairs_of, takes_batches
 from mr_dask.tasks.workspace import Workspace
 

@@ -93,12 +93,12 @@ def _remedy(error: BaseException, can_skip: bool) -> str:
 
 
 def _traceback_of(error: BaseException) -> str:
-    described = link = traceback.TracebackException.from_exception(error)
+    described = connection = traceback.TracebackException.from_exception(error)
     while True:
-        link.stack = _users_frames(link.stack)
-        if (earlier := link.__cause__ or link.__context__) is None:
+        connection.stack = _users_frames(connection.stack)
+        if (earlier := connection.__cause__ or connection.__context__) is None:
             return "".join(described.format())
-        link = earlier
+        connection = earlier
 
 
 def _users_frames(frames: traceback.StackSummary) -> traceback.StackSummary:

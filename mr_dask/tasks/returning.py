@@ -6,7 +6,7 @@ from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import format_size
 from mr_dask.kernel.values import encode_value
-from mr_dask.tasks.pickling import SharedCode
+from mr_dask.tasks.shipping.pickling import SharedCode
 
 
 def encode_records(pairs: Iterable[Pair], code: SharedCode, limit: int) -> bytes:

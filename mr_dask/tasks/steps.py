@@ -30,7 +30,7 @@ from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.values import snapshot
 from mr_dask.tasks.bad_records import skipping_records, skipping_rows
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.pickling import SharedCode
+from mr_dask.tasks.shipping.pickling import SharedCode
 
 if TYPE_CHECKING:
     import pyarrow

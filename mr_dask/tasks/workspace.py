@@ -11,9 +11,9 @@ from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import MIB
 from mr_dask.tasks.messages import PROGRAM, Assignment, Outcome, files_of
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.pickling import SharedCode, unpack
-from mr_dask.tasks.shuffle_store import ShuffleStore
-from mr_dask.tasks.side_files import write_side_files
+from mr_dask.tasks.shipping.pickling import SharedCode, unpack
+from mr_dask.tasks.shipping.side_files import write_side_files
+from mr_dask.tasks.shuffle.store import ShuffleStore
 
 # Beyond this, larger spills save little merging, and cost cache misses.
 _MAX_BUDGET = 512 * MIB

@@ -12,16 +12,16 @@ from typing import Any, TypeAlias
 from dask.system import CPU_COUNT
 from distributed import Client
 
-from mr_dask.cluster.connect import connect, current_scheduler, worker_hosts
-from mr_dask.cluster.local import local_cluster
-from mr_dask.cluster.venue import Venue
+from mr_dask.cluster.client.connect import connect, current_scheduler, worker_hosts
+from mr_dask.cluster.client.deployment import Deployment
+from mr_dask.cluster.client.local import local_cluster
+from mr_dask.compile import compile_job
 from mr_dask.core.errors import ClusterError, MapReduceError, UsageError
 from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job import Job
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob
-from mr_dask.stages import compile_job
 from mr_dask.tuning.outputs import Fingerprinting, discarding, fingerprint
 from mr_dask.tuning.points import Crew, Point, choose_crew, describe_point, widest
 from mr_dask.views.wording import counted, format_seconds, some_of
@@ -144,7 +144,7 @@ def _run_points(
 
 
 def _run(client: Client, job: Job, crew: Crew) -> JobResult:
-    running = RunningJob(compile_job(job), Venue(client, crew.addresses))
+    running = RunningJob(compile_job(job), Deployment(client, crew.addresses))
     try:
         while running.progress.state not in ("done", "failed", "cancelled"):
             # The job would wait long for a new worker, which could not join the crew anyway.

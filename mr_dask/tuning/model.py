@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from mr_dask.cluster.layout import default_num_reducers
 from mr_dask.core.settings import load_settings
 from mr_dask.core.sizes import GIB, MIB
-from mr_dask.protocol.splitting import busiest_load
+from mr_dask.driver.graph import default_num_reducers
+from mr_dask.protocol.planning.splitting import busiest_load
 from mr_dask.tuning.points import Point, widest
 
 _TIB = 1024 * GIB

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from mr_dask.core.history import TaskAttempt, without_guests
 from mr_dask.core.sizes import format_size
-from mr_dask.protocol.splitting import busiest_load
+from mr_dask.protocol.planning.splitting import busiest_load
 from mr_dask.result import JobResult
 from mr_dask.views.wording import counted, format_seconds
 

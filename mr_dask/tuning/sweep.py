@@ -7,7 +7,7 @@ from typing import Any
 from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import Size, parse_size
 from mr_dask.job import Job
-from mr_dask.protocol.splitting import parse_count
+from mr_dask.protocol.planning.splitting import parse_count
 from mr_dask.storage.location import PathLike
 from mr_dask.tuning.result import SweepResult, check_report_folder
 

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Sequence
 
 from mr_dask.core.sizes import format_size
-from mr_dask.protocol.plan import (
+from mr_dask.protocol.planning.plan import (
     SplitPlan,
     _remote_bytes,
     bytes_on_hosts,

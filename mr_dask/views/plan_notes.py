@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from mr_dask.core.sizes import MIB, format_size
-from mr_dask.protocol.plan import SplitPlan
-from mr_dask.protocol.splitting import SLOP, FileLayout, busiest_load
+from mr_dask.protocol.planning.plan import SplitPlan
+from mr_dask.protocol.planning.splitting import SLOP, FileLayout, busiest_load
 from mr_dask.views.wording import Finding, counted, file_name, some_of
 
 _SIZES_EXPLAINED = 3

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mr_dask.core.sizes import format_size
-from mr_dask.protocol.plan import SplitPlan, _remote_bytes
-from mr_dask.protocol.splitting import FileLayout
+from mr_dask.protocol.planning.plan import SplitPlan, _remote_bytes
+from mr_dask.protocol.planning.splitting import FileLayout
 from mr_dask.views.wording import counted, some_of
 
 _FILES_DRAWN = 5

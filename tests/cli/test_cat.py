@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.command import mr_dask
 
-from mr_dask.storage.compression import CODEC_NAMES
+from mr_dask.storage.codecs.compression import CODEC_NAMES
 
 SEQUENCE_FILE = Path(__file__).parents[1] / "hadoop/sequence/none-text-text.seq"
 

@@ -277,7 +277,9 @@ def test_the_report_names_a_key_that_would_skew_a_larger_run():
 
 @pytest.mark.parametrize("paths", ["-i missing.txt", "-i in.txt -o in.txt"])
 def test_bad_paths_are_refused_before_the_workers_start(paths, monkeypatch):
-    monkeypatch.setattr("mr_dask.cluster.local.LocalCluster", lambda **_: pytest.fail("started"))
+    monkeypatch.setattr(
+        "mr_dask.cluster.client.local.LocalCluster", lambda **_: pytest.fail("started")
+    )
     outcome = mr_dask("run", "wordcount", *paths.split(), "--workers", "2")
     assert outcome.code == 1
     assert ".txt" in outcome.err
@@ -287,7 +289,7 @@ def test_a_quiet_run_gets_the_workers_asked_for_and_no_dashboard(monkeypatch):
     def refuse(n_workers, scheduler_kwargs, **_):
         raise OSError(f"{n_workers} workers, dashboard {scheduler_kwargs['dashboard']}")
 
-    monkeypatch.setattr("mr_dask.cluster.local.LocalCluster", refuse)
+    monkeypatch.setattr("mr_dask.cluster.client.local.LocalCluster", refuse)
     command = ["run", "wordcount", "-i", "in.txt", "--workers", "7"]
     assert "7 workers, dashboard True" in mr_dask(*command).err
     assert "7 workers, dashboard False" in mr_dask(*command, "--quiet").err

@@ -9,7 +9,7 @@ from support.recordings import recorded
 
 from mr_dask import BlockLocation, Job, UsageError, batch_mapper, task_context
 from mr_dask.formats import CombineFileInputFormat, IterableInputFormat, TextInputFormat
-from mr_dask.protocol.plan import stored_bytes
+from mr_dask.protocol.planning.plan import stored_bytes
 from mr_dask.protocol.reading import read_split
 from mr_dask.storage.status import FileStatus
 from mr_dask.testing import check_input_format

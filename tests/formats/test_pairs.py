@@ -15,8 +15,8 @@ from support.reading import read_all
 
 from mr_dask.core.errors import InputError, UsageError
 from mr_dask.formats import PairsInputFormat, PairsOutputFormat
-from mr_dask.formats import _pairs_layout as layout
-from mr_dask.storage.compression import CODEC_NAMES
+from mr_dask.formats.pairs import layout
+from mr_dask.storage.codecs.compression import CODEC_NAMES
 from mr_dask.testing import read_splits
 
 PAIRS = [

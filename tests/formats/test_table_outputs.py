@@ -145,8 +145,8 @@ def test_parquet_parts_share_the_widest_schema(tmp_path):
 
 
 def test_parquet_widens_across_row_groups_under_a_small_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr("mr_dask.formats._parquet_writer._MAX_CHUNK_BYTES", 1)
-    monkeypatch.setattr("mr_dask.formats._parquet_writer._MAX_ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr("mr_dask.formats.parquet.writer._MAX_CHUNK_BYTES", 1)
+    monkeypatch.setattr("mr_dask.formats.parquet.writer._MAX_ROW_GROUP_BYTES", 1)
     [part] = write_parts(ParquetOutputFormat(tmp_path), [(None, row) for row in WIDENING])
     assert pyarrow.parquet.read_metadata(part).num_row_groups == 3
     assert values(ParquetInputFormat(tmp_path)) == WIDENED

@@ -11,7 +11,7 @@ from support.outputs import on, write_parts
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
 from mr_dask.formats.text_output import TextOutputFormat
-from mr_dask.storage.compression import CODEC_NAMES, suffix_of
+from mr_dask.storage.codecs.compression import CODEC_NAMES, suffix_of
 
 
 def written(pairs, **options):

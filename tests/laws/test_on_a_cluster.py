@@ -8,7 +8,7 @@ import pytest
 from support.model import assert_same, listed, mapped, reduced, run_spilling
 
 from mr_dask import Descending, Job, Mapper, Sum, TotalOrderPartitioner, batch_mapper, task_context
-from mr_dask.cluster.local import local_cluster
+from mr_dask.cluster.client.local import local_cluster
 from mr_dask.formats import IterableInputFormat, MultipleInputs, TextInputFormat
 
 

@@ -7,7 +7,7 @@ import pytest
 from support.outputs import on
 
 from mr_dask import FileOutputFormat, Job, RecordWriter, Sum, task_context
-from mr_dask.cluster.local import local_cluster
+from mr_dask.cluster.client.local import local_cluster
 from mr_dask.core.errors import JobFailedError, MapReduceError
 from mr_dask.formats import IterableInputFormat, NullOutputFormat
 

@@ -9,7 +9,7 @@ import dask.config
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, using_context
 from mr_dask.protocol.input import PlanContext
-from mr_dask.protocol.plan import make_plan
+from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.protocol.reading import open_reader
 from mr_dask.testing import read_splits
 

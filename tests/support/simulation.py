@@ -10,10 +10,10 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from mr_dask.cluster.events import Cancel, Drop, Joined, Launch, Left, Report
-from mr_dask.cluster.state import StageState
-from mr_dask.cluster.tracker import Tracker
 from mr_dask.core.settings import Settings
+from mr_dask.driver.tracker.events import Cancel, Drop, Joined, Launch, Left, Report
+from mr_dask.driver.tracker.state import StageState
+from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.tasks.messages import Failure, MissingInput, Outcome, Vitals
 
 SETTINGS = Settings(worker_timeout=8, task_timeout=8, no_workers_timeout=60)
@@ -52,7 +52,7 @@ class Simulation:
 
     def run(self, time_limit=10_000):
         self.after(0, self._tick)
-        while not (self.tracker.finished or self.tracker.ledger.defeat):
+        while not (self.tracker.finished or self.tracker.transitions.failure):
             self.now, _, action = heapq.heappop(self._agenda)
             assert self.now < time_limit, "the job does not end"
             action()
@@ -101,7 +101,7 @@ class Simulation:
     def _carry_out(self, decision):
         self.seen[type(decision).__name__] += 1
         if isinstance(decision, Launch):
-            self._launch(decision.trial)
+            self._launch(decision.attempt)
         elif isinstance(decision, Drop):
             for machine in self.machines.values():
                 machine.files = {
@@ -114,37 +114,39 @@ class Simulation:
             elif not decision.if_waiting and self.draw.random() < 0.5:  # Or it comes too late.
                 machine.running.pop(decision.serial, None)
 
-    def _launch(self, trial):
-        task, bin_name = trial.task, trial.task.stage.bin
+    def _launch(self, attempt):
+        task, bin_name = attempt.task, attempt.task.stage.bin
         assert not task.has_output
         assert not any(need.missing for need in task.stage.needs)
         sources = [each.winner for each in shuffle_inputs(task)]
-        if not (machine := self.machines.get(trial.worker.name)):
+        if not (machine := self.machines.get(attempt.worker.name)):
             return
         if self._happens(0.2):  # It waits behind someone else's work, until it is recalled.
             self.seen["queued"] += 1
-            self.after(20, lambda: self._begin(trial, machine, sources, bin_name))
+            self.after(20, lambda: self._begin(attempt, machine, sources, bin_name))
         else:
-            self._begin(trial, machine, sources, bin_name)
+            self._begin(attempt, machine, sources, bin_name)
 
-    def _begin(self, trial, machine, sources, bin_name):
-        machine.running[trial.serial] = is_stalled = self._happens(0.2)
+    def _begin(self, attempt, machine, sources, bin_name):
+        machine.running[attempt.serial] = is_stalled = self._happens(0.2)
         self.seen["stalled"] += is_stalled
         seconds = self.draw.uniform(0.5, 1) * (10 if self._happens() else 1)
         problem = next(filter(None, map(self._fetch, sources)), None)
         if not problem and self._happens():
             problem = Failure("failed", "failed", crashed=self.draw.random() < 0.2)
         made_from = tuple(source.outcome.checksum for source in sources)
-        salt = trial.number if self.fickle else 0
-        checksum = hash((trial.task.stage.number, trial.task.index, made_from, salt))
-        outcome = Outcome(trial.serial, problem, self.now, self.now + seconds)
+        salt = attempt.number if self.fickle else 0
+        checksum = hash((attempt.task.stage.number, attempt.task.index, made_from, salt))
+        outcome = Outcome(attempt.serial, problem, self.now, self.now + seconds)
         outcome.result, outcome.checksum = made_from, checksum
 
         def end():
             if machine.frozen_until > self.now:
                 self.after(machine.frozen_until - self.now + 1e-6, end)
-            elif machine.name in self.machines and machine.running.pop(trial.serial, None) is False:
-                machine.files[trial.serial] = bin_name
+            elif (
+                machine.name in self.machines and machine.running.pop(attempt.serial, None) is False
+            ):
+                machine.files[attempt.serial] = bin_name
                 self._tell(Report(machine.name, outcomes=[outcome]))
 
         if not is_stalled:

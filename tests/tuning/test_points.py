@@ -1,7 +1,7 @@
 import pytest
 from support.sweeps import simulated
 
-from mr_dask.protocol.splitting import busiest_load
+from mr_dask.protocol.planning.splitting import busiest_load
 from mr_dask.tuning.points import choose_crew
 
 HOSTS = {"a:1": ("a", 2, 2), "a:2": ("a", 2, 2), "b:1": ("b", 2, 8), "b:2": ("b", 2, 8)}

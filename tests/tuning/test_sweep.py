@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from mr_dask import BlockLocation, Job, OutputFormat, Sum, task_context
-from mr_dask.cluster.local import local_cluster
+from mr_dask.cluster.client.local import local_cluster
 from mr_dask.core.errors import ClusterError, JobFailedError, OutputError, UsageError
 from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import (

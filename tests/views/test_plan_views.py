@@ -6,8 +6,8 @@ from support.pages import MARKUP, Page, as_a_browser_sees
 from mr_dask import FileInputFormat, FileStatus, PlanContext
 from mr_dask.core.sizes import GIB, KIB, MIB
 from mr_dask.formats import CombineFileInputFormat, IterableInputFormat, TextInputFormat
-from mr_dask.protocol.imagined import plan_imagined
-from mr_dask.protocol.plan import make_plan
+from mr_dask.protocol.hypothetical import plan_hypothetical
+from mr_dask.protocol.planning.plan import make_plan
 
 
 class Listed(FileInputFormat):
@@ -39,7 +39,7 @@ def drawn(plan, name):
 
 
 def test_splits_are_drawn_to_scale_under_their_blocks():
-    plan = plan_imagined("700MiB", block_size="400MiB", max_split_size="200MiB")
+    plan = plan_hypothetical("700MiB", block_size="400MiB", max_split_size="200MiB")
     ((blocks,), (splits,)) = drawn(plan, "blocks"), drawn(plan, "splits")
     assert [len(piece) + 1 for piece in blocks.split("]")[:-1]] == [40, 30]
     assert [len(piece) + 1 for piece in splits.split("]")[:-1]] == [20, 20, 20, 10]
@@ -85,8 +85,8 @@ def test_the_splits_of_a_gzip_file_are_marked_as_estimates(tmp_path):
 
 
 def test_splits_that_cross_blocks_are_pointed_out():
-    assert "cross blocks" in prose(plan_imagined("1GiB", min_split_size="200MiB"))
-    assert "cross blocks" not in prose(plan_imagined("1GiB"))
+    assert "cross blocks" in prose(plan_hypothetical("1GiB", min_split_size="200MiB"))
+    assert "cross blocks" not in prose(plan_hypothetical("1GiB"))
 
 
 def test_a_hundred_thousand_files_fit_on_a_screen_or_two():

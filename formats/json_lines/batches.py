@@ -1,0 +1,90 @@
+"""JSON lines as Arrow batches, with the values that reading them one by one gives."""
+
+import pyarrow
+import pyarrow.compute
+import pyarrow.json
+
+from mr_dask.formats.common.record_batches import FEW_ROWS
+from mr_dask.kernel.lines import Block
+
+_EXACT_IN_A_FLOAT = 2.0**53
+# Arrow's parser recurses, and has no limit of its own.
+_MAX_OPENINGS = 10_000
+_MAX_GROWTH = 6
+
+
+def batch_of_lines(block: Block) -> pyarrow.RecordBatch | None:
+    """Parsed by Arrow. None unless that is sure to agree with Python's parser."""
+    buffers = [None, *map(pyarrow.py_buffer, block.buffers()[1])]
+    lines = pyarrow.Array.from_buffers(pyarrow.string(), len(block), buffers)
+    try:
+        lines.validate(full=not block.ascii)
+        lines = pyarrow.compute.ascii_trim(lines, " \t")
+        lines = lines.filter(pyarrow.compute.binary_length(lines).cast(pyarrow.bool_()))
+        if not _look_like_objects(lines) or _are_sparse(lines):
+            return None
+        text = _joined(lines)
+        table = _parse(text, None)
+        schema = pyarrow.schema(_without_timestamps(pyarrow.struct(table.schema)))
+        if schema != table.schema:
+            table = _parse(text, schema)
+        table.validate(full=True)
+    except (pyarrow.ArrowException, RecursionError):
+        return None
+    batches = table.to_batches()
+    if [len(batch) for batch in batches] != [len(lines)]:
+        return None
+    return None if any(map(_has_huge_floats, batches[0].columns)) else batches[0]
+
+
+def _look_like_objects(lines: pyarrow.Array) -> bool:
+    """Arrow ignores line breaks. But no value can span `}`, a break and `{`, so if every line
+    begins and ends like an object and there are as many objects as lines, each line is one."""
+    compute = pyarrow.compute
+    braced = compute.and_(compute.starts_with(lines, "{"), compute.ends_with(lines, "}"))
+    if not compute.all(braced).as_py():
+        return False
+    long = lines.filter(compute.greater(compute.binary_length(lines), _MAX_OPENINGS))
+    openings = compute.add(compute.count_substring(long, "["), compute.count_substring(long, "{"))
+    return not compute.any(compute.greater(openings, _MAX_OPENINGS)).as_py()
+
+
+def _are_sparse(lines: pyarrow.Array) -> bool:
+    if len(lines) <= FEW_ROWS:
+        return False
+    sample = _joined(lines.take(list(range(0, len(lines), len(lines) // FEW_ROWS))))
+    return bool(_parse(sample, None).nbytes > _MAX_GROWTH * len(sample))
+
+
+def _joined(lines: pyarrow.Array) -> pyarrow.Buffer:
+    whole = pyarrow.ListArray.from_arrays([0, len(lines)], lines)
+    return pyarrow.compute.binary_join(whole, "\n")[0].as_buffer()
+
+
+def _parse(text: pyarrow.Buffer, schema: pyarrow.Schema | None) -> pyarrow.Table:
+    return pyarrow.json.read_json(
+        pyarrow.BufferReader(text),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=schema),
+    )
+
+
+def _without_timestamps(kind: pyarrow.DataType) -> pyarrow.DataType:
+    """Arrow takes text that looks like a date for one."""
+    if pyarrow.types.is_struct(kind):
+        return pyarrow.struct(field.with_type(_without_timestamps(field.type)) for field in kind)
+    if pyarrow.types.is_list(kind):
+        return pyarrow.list_(_without_timestamps(kind.value_type))
+    return pyarrow.string() if pyarrow.types.is_timestamp(kind) else kind
+
+
+def _has_huge_floats(column: pyarrow.Array) -> bool:
+    """Such a float may be an integer that Arrow has rounded."""
+    if pyarrow.types.is_struct(column.type):
+        return any(map(_has_huge_floats, column.flatten()))
+    if pyarrow.types.is_list(column.type):
+        return _has_huge_floats(column.values)
+    if not pyarrow.types.is_floating(column.type):
+        return False
+    largest = pyarrow.compute.max(pyarrow.compute.abs(column)).as_py()
+    return largest is not None and largest >= _EXACT_IN_A_FLOAT

@@ -1,0 +1,1 @@
+"""Beside the driver: connects to a cluster or starts one, and hands it attempts."""

@@ -1,0 +1,206 @@
+"""Runs attempts on a Dask cluster."""
+
+import itertools
+import logging
+import math
+import pickle
+import queue
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Client
+from distributed.client import ClosedClientError
+from distributed.comm import get_address_host
+
+from mr_dask.cluster.client.connect import connect, current_scheduler, dashboard_link
+from mr_dask.cluster.client.connection import JoinAnswer, RunConnection, lost_scheduler
+from mr_dask.cluster.client.deployment import Deployment
+from mr_dask.cluster.client.local import local_cluster
+from mr_dask.cluster.client.submitter import Submitter
+from mr_dask.cluster.messages import make_welcome
+from mr_dask.cluster.scheduler.plugin import EVERYONE, Appeared
+from mr_dask.cluster.worker.entry_points import WELCOME
+from mr_dask.cluster.worker.run import ReportMessage
+from mr_dask.core.errors import ClusterError
+from mr_dask.core.settings import Settings
+from mr_dask.driver.backend import Backend, Check, Dispatch
+from mr_dask.driver.hosts import HostNames
+from mr_dask.driver.tracker.events import Abandon, Cancel, Event, Joined, Left, Order, Report
+from mr_dask.tasks.program import Program
+
+# Work begins without a worker that takes longer than this to answer. It can still join later.
+_ADMISSION_SECONDS = 5
+# Nannies would otherwise feed new workers for ever to a job that crashes as it is imported.
+_MAX_DEATHS_ON_LOADING = 3
+
+logger = logging.getLogger(__name__)
+
+
+class DaskBackend(Backend):
+    """A cluster of our own starts only when it is needed, so that bad input is refused at once."""
+
+    def __init__(self, run_id: str, settings: Settings, deployment: Deployment) -> None:
+        self._run_id, self._settings, self._only = run_id, settings, deployment.workers
+        is_chosen = deployment.scheduler is not None or deployment.local_workers
+        self._scheduler = deployment.scheduler if is_chosen else current_scheduler()
+        self._local_workers: int = deployment.local_workers or CPU_COUNT
+        self._local_cluster = partial(
+            local_cluster, self._local_workers, dashboard=deployment.is_watched
+        )
+        self._closing = ExitStack()
+        self._connection: RunConnection | None = None
+        self._unpublished: dict[str, bytes] = {}
+        self._check_numbers = itertools.count()
+        self._checks = ""
+        self._hosts = HostNames()
+        self._first_workers: set[str] = set()
+        self._unanswered: set[str] = set()
+        self._admitted: set[str] = set()
+        self._silent: set[str] = set()
+        self._deaths_on_loading = 0
+        self._events: list[Event] = []
+        # What to add to each worker's clock to get ours. The quickest message gives the best guess.
+        self._clock_offsets: defaultdict[str, float] = defaultdict(lambda: math.inf)
+
+    @cached_property
+    def _client(self) -> Client:
+        start = time.monotonic()
+        cluster = self._local_cluster() if self._scheduler is None else connect(self._scheduler)
+        client: Client = self._closing.enter_context(cluster)
+        self.startup_seconds, self.dashboard_link = time.monotonic() - start, dashboard_link(client)
+        return client
+
+    def load(self, program: Program) -> None:
+        self._unpublished[WELCOME], self.code = make_welcome(program, self._settings)
+
+    def parallelism(self) -> int:
+        if self._scheduler is None:
+            return self._local_workers
+        return max(1, sum(self._client.nthreads(self._only).values()))
+
+    def admit_workers(self, checks: Sequence[Check], poll: Check) -> None:
+        self._poll = poll
+        if self._connection is None:
+            self._submitter = Submitter(self._client, self._run_id, self.code)
+            self._connection = RunConnection(self._client, self._run_id, self._settings.lease)
+        self._checks = f"checks-{next(self._check_numbers)}"
+        self._unpublished[self._checks] = self.code.dumps(checks)
+        for worker in self._flush(self._connection):
+            self._invite(self._connection, worker)
+        self._first_workers = set(self._unanswered)
+        deadline = time.monotonic() + _ADMISSION_SECONDS
+        while self._unanswered and time.monotonic() < deadline:
+            poll()
+            self._read_inbox(self._connection, timeout=0.1)
+
+    def publish(self, name: str, value: Any) -> None:
+        self._unpublished[name] = self.code.dumps(value)
+
+    def send(self, dispatches: Sequence[Dispatch], orders: Sequence[Order], unplaced: int) -> None:
+        assert self._connection
+        self._connection.check_client()
+        self._flush(self._connection)
+        try:
+            self._submitter.submit(dispatches)
+            has_workers = bool(self._admitted or self._unanswered)
+            self._events += self._submitter.review(unplaced, has_workers)
+        except ClosedClientError:
+            raise lost_scheduler() from None
+        for order in orders:
+            if isinstance(order, Cancel) and not order.if_waiting:
+                self._submitter.withdraw(order.serial)
+            elif isinstance(order, Abandon):
+                self._silent.add(order.worker)
+        if orders:
+            readers = (order.worker if isinstance(order, Cancel) else EVERYONE for order in orders)
+            self._connection.post(list(zip(readers, map(pickle.dumps, orders), strict=True)))
+
+    def receive(self, timeout: float) -> list[Event]:
+        assert self._connection
+        self._read_inbox(self._connection, 0 if self._events else timeout)
+        events, self._events = self._events, []
+        return events
+
+    def stop_tasks(self) -> None:
+        if self._connection:
+            self._connection.close(sorted(self._silent))
+            self._submitter.close()
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _flush(self, connection: RunConnection) -> Sequence[str]:
+        """Returns the cluster's workers, if there was anything to publish."""
+        workers = ()
+        while self._unpublished:
+            name, value = self._unpublished.popitem()
+            workers = connection.call("put", self._poll, name=name, value=value) or ()
+        return workers
+
+    def _invite(self, connection: RunConnection, worker: str) -> None:
+        if worker not in self._unanswered and (self._only is None or worker in self._only):
+            self._unanswered.add(worker)
+            connection.invite(worker, self._checks)
+
+    def _read_inbox(self, connection: RunConnection, timeout: float) -> None:
+        with suppress(queue.Empty):
+            while True:
+                item, timeout = connection.inbox.get(timeout=timeout), 0
+                message = pickle.loads(item) if isinstance(item, bytes) else item
+                if isinstance(message, ReportMessage):
+                    self._events.append(self._open(message))
+                elif isinstance(message, JoinAnswer):
+                    self._consider(message.worker, message.answer)
+                elif isinstance(message, Appeared):
+                    self._invite(connection, message.worker)
+                elif isinstance(message, Left):
+                    self._forget(message)
+                else:
+                    raise message
+
+    def _open(self, message: ReportMessage) -> Report:
+        worker = message.worker
+        offset = min(self._clock_offsets[worker], time.monotonic() - message.clock)
+        self._clock_offsets[worker] = offset
+        self._silent.discard(worker)
+        outcomes = [self.code.loads(pickled) for pickled in message.outcomes]
+        for outcome in outcomes:
+            self._submitter.ended(outcome.serial)
+            if outcome.end:
+                outcome.start, outcome.end = outcome.start + offset, outcome.end + offset
+        for serial in message.returned:
+            self._submitter.withdraw(serial)
+        return Report(worker, message.vitals, outcomes, message.returned)
+
+    def _consider(self, worker: str, answer: tuple[int, str] | str | None) -> None:
+        if worker not in self._unanswered:
+            return
+        self._unanswered.remove(worker)
+        if isinstance(answer, str):
+            message = f"The worker {worker} cannot run this job. {answer}"
+            if worker in self._first_workers or not self._admitted:
+                raise ClusterError(message)
+            logger.warning("%s\nThe job goes on without it.", message)
+        elif answer and worker not in self._admitted:
+            self._admitted.add(worker)
+            self._deaths_on_loading = 0
+            threads, host_name = answer
+            hosts = self._hosts.resolve(get_address_host(worker)), host_name
+            self._events.append(Joined(worker, threads, hosts))
+
+    def _forget(self, left: Left) -> None:
+        self._deaths_on_loading += left.worker in self._unanswered and not self._admitted
+        if self._deaths_on_loading >= _MAX_DEATHS_ON_LOADING:
+            raise ClusterError(
+                f"{self._deaths_on_loading} workers died as they loaded the job, the last being "
+                f"{left.worker}.\nSee its log. An import may crash there, or use up the memory."
+            )
+        for workers in (self._admitted, self._unanswered, self._first_workers):
+            workers.discard(left.worker)
+        self._clock_offsets.pop(left.worker, None)
+        self._events.append(left)

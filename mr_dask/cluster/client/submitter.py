@@ -1,0 +1,94 @@
+"""Hands attempts to Dask as delayed calls, each bound to the worker that the tracker chose."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dask.delayed import Delayed, delayed
+from distributed import Client, Future
+
+from mr_dask.cluster.worker import entry_points
+from mr_dask.driver.backend import Dispatch
+from mr_dask.driver.tracker.events import Report
+from mr_dask.tasks.messages import Failure, Outcome
+from mr_dask.tasks.shipping.pickling import SharedCode
+
+_MAX_PLACEHOLDERS = 1000
+_REVIEW_SECONDS = 1
+
+
+class Submitter:
+    def __init__(self, client: Client, run_id: str, code: SharedCode) -> None:
+        self._client, self._run_id, self._code = client, run_id, code
+        self._futures: dict[int, tuple[str, Future[str]]] = {}
+        self._ending: list[Future[str]] = []
+        self._placeholders: list[Future[int]] = []
+        self._next_review = time.monotonic() + _REVIEW_SECONDS
+
+    def submit(self, dispatches: Sequence[Dispatch]) -> None:
+        by_worker = defaultdict(list)
+        for dispatch in dispatches:
+            by_worker[dispatch.worker].append(dispatch)
+        for worker, batch in by_worker.items():
+            futures = self._client.compute(
+                [self._delay(dispatch) for dispatch in batch],
+                workers=[worker],
+                optimize_graph=False,
+                traverse=False,
+            )
+            for dispatch, future in zip(batch, futures, strict=True):
+                self._futures[dispatch.assignment.serial] = worker, future
+
+    def _delay(self, dispatch: Dispatch) -> Delayed:
+        serial, pickled = dispatch.assignment.serial, self._code.dumps(dispatch.assignment)
+        call: Delayed = _attempt(
+            self._run_id,
+            serial,
+            pickled,
+            dispatch.quarantined,
+            dask_key_name=f"{dispatch.label}-{serial}-{self._run_id}",
+        )
+        return call
+
+    def ended(self, serial: int) -> None:
+        """Its message can overtake Dask's own news, so the future is kept until that arrives."""
+        if entry := self._futures.pop(serial, None):
+            self._ending.append(entry[1])
+
+    def withdraw(self, serial: int) -> None:
+        if entry := self._futures.pop(serial, None):
+            entry[1].release()
+
+    def review(self, unplaced: int, has_workers: bool) -> list[Report]:
+        """Now and then: tidy up, signal demand, and report attempts that Dask itself has lost."""
+        is_starved = unplaced and not (has_workers or self._placeholders)
+        if time.monotonic() < self._next_review and not is_starved:
+            return []
+        self._next_review = time.monotonic() + _REVIEW_SECONDS
+        self._ending = [future for future in self._ending if not future.done()]
+        self._signal_demand(min(unplaced, _MAX_PLACEHOLDERS))
+        reports = []
+        for serial, (worker, future) in list(self._futures.items()):
+            if future.status in ("error", "cancelled"):
+                why = f"Dask gave its task the status {future.status!r}. See the scheduler's log."
+                reports.append(Report(worker, outcomes=[Outcome(serial, Failure(why, why))]))
+                self.withdraw(serial)
+        return reports
+
+    def _signal_demand(self, count: int) -> None:
+        """An adaptive cluster grows by the tasks that it sees waiting, and ours wait here.
+
+        So each has a placeholder there, which asks for a resource that no worker has.
+        """
+        del self._placeholders[count:]
+        if numbers := range(len(self._placeholders), count):
+            keys = [f"waiting-{number}-{self._run_id}" for number in numbers]
+            self._placeholders += self._client.map(abs, numbers, key=keys, resources={"mr-dask": 1})
+
+    def close(self) -> None:
+        running = [future for _, future in self._futures.values()]
+        for future in running + self._ending + self._placeholders:
+            future.release()  # type: ignore[no-untyped-call]
+
+
+_attempt = delayed(entry_points.attempt, name="attempt", pure=False, traverse=False)

@@ -1,0 +1,167 @@
+"""A run's published values and mailboxes, on the scheduler.
+
+The driver publishes each large value here once, and each worker fetches it once. Messages carry
+orders one way and reports the other. The plugin reads neither. It closes when the driver says so,
+or leaves, or lets its lease run out, and the workers then delete the run's files.
+"""
+
+import asyncio
+import pickle
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from distributed import Scheduler, SchedulerPlugin
+
+from mr_dask.cluster import rpc
+from mr_dask.driver.tracker.events import Left
+
+DRIVER = "driver"
+EVERYONE = "everyone"
+_FAREWELL_SECONDS = 5
+
+
+def plugin_name(run_id: str) -> str:
+    return f"mr-dask-{run_id}"
+
+
+@dataclass(frozen=True)
+class Appeared:
+    worker: str
+
+
+@dataclass
+class _Mailbox:
+    """A message stays until its reader has acknowledged it, so a broken connection loses none."""
+
+    messages: list[bytes] = field(default_factory=list)
+    acknowledged: int = 0
+    stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    closed: bool = False
+
+    def add(self, message: bytes) -> None:
+        self.messages.append(message)
+        self.stirred.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self.stirred.set()
+
+    async def collect(self, seen: int, seconds: float) -> list[bytes] | None:
+        del self.messages[: seen - self.acknowledged]
+        self.acknowledged = seen
+        if not (self.messages or self.closed):
+            self.stirred.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self.stirred.wait()
+        return None if self.closed else self.messages[:]
+
+
+class RunPlugin(SchedulerPlugin):
+    def __init__(self, run_id: str, client_id: str, lease: float) -> None:
+        self.name = plugin_name(run_id)
+        self._client_id = client_id
+        self._lease = lease
+
+    async def start(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._values: dict[str, bytes] = {}
+        self._mailboxes = {DRIVER: _Mailbox()}
+        self._needed: set[str] = set()
+        self._renewed = time.monotonic()
+        self._ending = asyncio.Event()
+        self._departure = asyncio.Event()
+        self._life = asyncio.create_task(self._live())
+        rpc.serve(scheduler, self.name, self._handle)
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self._mailboxes[DRIVER].add(pickle.dumps(Appeared(worker)))
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
+        self._dismiss(worker)
+        self._mailboxes[DRIVER].add(pickle.dumps(Left(worker)))
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        if client == self._client_id:
+            self._ending.set()
+
+    async def before_close(self) -> None:
+        self._ending.set()
+
+    def valid_workers_downscaling(self, scheduler: Scheduler, workers: list[Any]) -> list[Any]:
+        """Dask cannot see our files, and would retire the workers that hold them as idle."""
+        return [worker for worker in workers if worker.address not in self._needed]
+
+    async def _handle(self, verb: str, **arguments: Any) -> Any:
+        return await getattr(self, f"on_{verb}")(**arguments)
+
+    async def on_put(self, name: str, value: bytes) -> list[str]:
+        """Returns the cluster's workers."""
+        self._values[name] = value
+        return list(self._scheduler.workers)
+
+    async def on_get(self, name: str) -> bytes | None:
+        return self._values.get(name)
+
+    async def on_enrol(self, worker: str, name: str) -> bytes | None:
+        if self._ending.is_set():
+            return None
+        self._mailboxes[worker] = _Mailbox()
+        return self._values[name]
+
+    async def on_post(self, messages: Sequence[tuple[str, bytes]]) -> None:
+        for reader, message in messages:
+            for name in self._mailboxes.keys() - {DRIVER} if reader == EVERYONE else [reader]:
+                if mailbox := self._mailboxes.get(name):
+                    mailbox.add(message)
+
+    async def on_report(self, worker: str, message: bytes, needed: bool) -> None:
+        if worker in self._mailboxes:
+            self._mailboxes[DRIVER].add(message)
+            (self._needed.add if needed else self._needed.discard)(worker)
+
+    async def on_collect(self, reader: str, seen: int) -> list[bytes] | None:
+        """The messages after the first `seen`, once there are any. None: the run is over."""
+        if reader == DRIVER:
+            self._renewed = time.monotonic()
+        mailbox = self._mailboxes.get(reader)
+        return await mailbox.collect(seen, self._lease / 4) if mailbox else None
+
+    async def on_leave(self, worker: str) -> None:
+        if worker in self._mailboxes and not self._ending.is_set():
+            # It was cut off for a whole lease and has deleted its files, so it starts afresh.
+            for news in (Left(worker), Appeared(worker)):
+                self._mailboxes[DRIVER].add(pickle.dumps(news))
+        self._dismiss(worker)
+
+    async def on_close(self, silent: Sequence[str]) -> None:
+        """Returns once the workers have cleaned up, without waiting for the `silent` ones."""
+        for worker in silent:
+            self._dismiss(worker)
+        self._ending.set()
+        await asyncio.shield(self._life)
+
+    def _dismiss(self, worker: str) -> None:
+        self._needed.discard(worker)
+        if mailbox := self._mailboxes.pop(worker, None):
+            mailbox.close()
+            self._departure.set()
+
+    async def _live(self) -> None:
+        while not self._ending.is_set() and time.monotonic() < self._renewed + self._lease:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ending.wait(), self._lease / 4)
+        self._ending.set()
+        for mailbox in self._mailboxes.values():
+            mailbox.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                while len(self._mailboxes) > 1:
+                    self._departure.clear()
+                    await self._departure.wait()
+        rpc.stop_serving(self._scheduler, self.name)
+        with suppress(ValueError):
+            self._scheduler.remove_plugin(self.name)

@@ -1,0 +1,186 @@
+"""One worker's part in one run: it takes orders, runs attempts, reports, and cleans up."""
+
+import asyncio
+import logging
+import math
+import pickle
+import threading
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Worker
+
+from mr_dask.cluster import rpc
+from mr_dask.cluster.messages import Welcome
+from mr_dask.cluster.worker.quarantine import Quarantine
+from mr_dask.cluster.worker.slot import Slot
+from mr_dask.cluster.worker.workspace import WorkerWorkspace
+from mr_dask.driver.tracker.events import Abandon, Cancel, Order
+from mr_dask.storage.location import redact
+from mr_dask.tasks.execution import Execution
+from mr_dask.tasks.messages import Failure, Outcome, Vitals
+from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.shipping.importing import Importer
+
+_REPORT_SECONDS = 0.25
+# Outcomes that follow each other closely share a message. The more there are, the longer the pause.
+_PAUSE_SECONDS = 0.01
+_MAX_PAUSES = 6
+_STOP_SECONDS = 3
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ReportMessage:
+    """A Report on its way. Its outcomes are pickled, and `clock` is the worker's as it left."""
+
+    worker: str
+    clock: float
+    vitals: dict[int, Vitals]
+    outcomes: list[bytes]
+    returned: list[int]
+
+
+class WorkerRun:
+    """`attempt` runs on Dask's threads, and all else on the worker's event loop."""
+
+    def __init__(self, worker: Worker, run_id: str, welcome: bytes) -> None:
+        self.welcome: Welcome = pickle.loads(welcome)
+        self.space = WorkerWorkspace(worker, run_id, self.welcome.settings)
+        self.space.folder.mkdir(parents=True, exist_ok=True)
+        self.importer = Importer.open(self.welcome.modules_needed_here)
+        self._worker = worker
+        self._loop = asyncio.get_running_loop()
+        self._quarantine = Quarantine(self.space, welcome)
+        self._lock = threading.Lock()
+        self._slots: dict[int, Slot] = {}
+        # Attempts that have begun, or must not.
+        self._settled: set[int] = set()
+        self._outcomes: list[bytes] = []
+        self._returned: list[int] = []
+        self._has_news = asyncio.Event()
+
+    def attempt(self, serial: int, assignment: bytes, quarantined: bool) -> str:
+        monitor = self.space.monitor(serial)
+        with self._lock:
+            if serial in self._settled or self.space.closed:
+                return "skipped"
+            self._settled.add(serial)
+            slot = self._slots[serial] = Slot(monitor)
+        try:
+            with self.importer.in_effect(monitor.beat):
+                outcome = slot.run(lambda: self._execute(assignment, monitor, quarantined))
+                message = self._seal(outcome or _failed(serial, "It was interrupted."))
+        except BaseException:  # Dask would log the task's arguments, which can hold credentials.
+            outcome, message = None, self._seal(_failed(serial, traceback.format_exc()))
+        with self._lock:
+            del self._slots[serial]
+            self._outcomes.append(message)
+        with suppress(RuntimeError):  # The worker has closed.
+            self._loop.call_soon_threadsafe(self._has_news.set)
+        return "succeeded" if outcome and not outcome.problem else "failed"
+
+    def _execute(self, pickled: bytes, monitor: Monitor, quarantined: bool) -> Outcome:
+        try:
+            assignment = self.space.code.loads(pickled)
+        except Exception:
+            return _failed(monitor.attempt.serial, traceback.format_exc())
+        if quarantined:
+            return self.space.keep(assignment, self._quarantine.run(pickled, monitor))
+        return self.space.keep(assignment, Execution(assignment, self.space, monitor).run())
+
+    def _seal(self, outcome: Outcome) -> bytes:
+        return self.space.code.dumps(outcome)
+
+    async def serve(self) -> None:
+        """Until the run is over, or the scheduler has been out of reach for a whole lease."""
+        rpc.serve(self._worker, self.space.name, self.space.answer)
+        reporting = asyncio.create_task(self._keep_reporting())
+        try:
+            seen = 0
+            while (
+                messages := await self._call("collect", reader=self.space.worker, seen=seen)
+            ) is not None:
+                seen += len(messages)
+                for message in messages:
+                    await self._obey(pickle.loads(message))
+        finally:
+            reporting.cancel()
+            await self._clean_up()
+
+    async def _obey(self, order: Order) -> None:
+        if isinstance(order, Abandon):
+            self.space.abandoned[order.worker] = order.serial
+        elif isinstance(order, Cancel):
+            with self._lock:
+                if order.serial not in self._settled:
+                    self._settled.add(order.serial)
+                    if order.if_waiting:
+                        self._returned.append(order.serial)
+                        self._has_news.set()
+                elif not order.if_waiting and (slot := self._slots.get(order.serial)):
+                    slot.cancel()
+        else:
+            await asyncio.to_thread(self.space.store.drop, order.bin)
+
+    async def _keep_reporting(self) -> None:
+        interval, quiet = _REPORT_SECONDS, min(5, self.space.settings.worker_timeout / 4)
+        last_sent = time.monotonic()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(interval, quiet)):
+                    await self._has_news.wait()
+            # A worker that Dask has paused starts no task, so it is as good as a silent one.
+            is_due = time.monotonic() > last_sent + quiet and self._worker.status.name != "paused"
+            if not (self._has_news.is_set() or self._slots or is_due):
+                continue
+            self._has_news.clear()
+            with self._lock:
+                slots, outcomes, returned = dict(self._slots), self._outcomes, self._returned
+                self._outcomes, self._returned = [], []
+            vitals = {serial: slot.monitor.vitals() for serial, slot in slots.items()}
+            last_sent = time.monotonic()
+            message = pickle.dumps(
+                ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned)
+            )
+            needed = bool(slots) or self.space.store.holds_output
+            await self._call("report", worker=self.space.worker, message=message, needed=needed)
+            await asyncio.sleep(_PAUSE_SECONDS * min(len(outcomes), _MAX_PAUSES))
+
+    async def _call(self, verb: str, **arguments: Any) -> Any:
+        """None once it has failed for a whole lease. A pause of our own is one failure."""
+        deadline = math.inf
+        while time.monotonic() < deadline and self._worker.status.name not in ("closing", "closed"):
+            try:
+                async with asyncio.timeout(self.space.settings.lease):
+                    return await rpc.call_scheduler(
+                        self._worker, self.space.name, verb=verb, **arguments
+                    )
+            except (OSError, RuntimeError) as error:
+                logger.debug("The scheduler is out of reach: %s", error)
+                deadline = min(deadline, time.monotonic() + self.space.settings.lease)
+                await asyncio.sleep(_REPORT_SECONDS)
+        return None
+
+    async def _clean_up(self) -> None:
+        with self._lock:
+            self.space.closed = True
+            for slot in self._slots.values():
+                slot.cancel()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self._slots and time.monotonic() < deadline:
+            await asyncio.sleep(_PAUSE_SECONDS)
+        rpc.stop_serving(self._worker, self.space.name)
+        self.importer.close()
+        self._quarantine.close()
+        await asyncio.to_thread(self.space.store.remove)
+        await self._call("leave", worker=self.space.worker)
+
+
+def _failed(serial: int, details: str) -> Outcome:
+    details = redact(details.rstrip())
+    return Outcome(serial, Failure(details.rpartition("\n")[2], details))

@@ -1,0 +1,80 @@
+"""A run's workspace on a Dask worker, and the shuffle service that other workers call."""
+
+import asyncio
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+from distributed import Worker
+from distributed.comm import get_address_host
+
+from mr_dask.cluster import rpc
+from mr_dask.cluster.scheduler.plugin import plugin_name
+from mr_dask.core.attempt import AttemptCancelled
+from mr_dask.core.settings import Settings
+from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.workspace import Workspace, memory_budget
+
+_CONCURRENT_PAGES = 4
+
+
+class WorkerWorkspace(Workspace):
+    def __init__(self, worker: Worker, run_id: str, settings: Settings) -> None:
+        self.name = plugin_name(run_id)
+        self.memory_limit = worker.memory_manager.memory_limit or psutil.virtual_memory().total
+        budget = memory_budget(settings, self.memory_limit, worker.state.nthreads)
+        folder = Path(worker.local_directory, self.name).absolute()
+        super().__init__(run_id, settings, worker.address, folder, budget)
+        # For each worker that the driver has given up on, the last attempt that this concerns.
+        self.abandoned: dict[str, int] = {}
+        self.closed = False
+        self._worker = worker
+        self._pages = asyncio.Semaphore(_CONCURRENT_PAGES)
+
+    def download(self, name: str) -> Any:
+        return self.code.loads(self.download_bytes(name))
+
+    def download_bytes(self, name: str) -> bytes:
+        request = rpc.call_scheduler(self._worker, self.name, verb="get", name=name)
+        value: bytes | None = rpc.wait_for(rpc.start_on_loop(self._worker, request), self.poll)
+        if value is None:
+            raise AttemptCancelled
+        return value
+
+    def poll(self) -> None:
+        if self.closed:
+            raise AttemptCancelled
+
+    def shares_host_with(self, worker: str) -> bool:
+        return bool(get_address_host(worker) == get_address_host(self.worker))
+
+    def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
+        deadline = time.monotonic() + self.settings.worker_timeout
+
+        def poll() -> None:
+            monitor.beat()
+            if monitor.attempt.serial <= self.abandoned.get(worker, 0):
+                raise ConnectionError("it has gone")
+            if time.monotonic() > deadline:
+                raise ConnectionError(f"no answer in {self.settings.worker_timeout:g} s")
+
+        poll()
+        request = pickle.dumps((question, arguments))
+        call = rpc.call_worker(self._worker, worker, self.name, request=request)
+        reply = rpc.wait_for(rpc.start_on_loop(self._worker, call), poll)
+        answer = ConnectionError("it has left the run") if reply is None else pickle.loads(reply)
+        if isinstance(answer, OSError):
+            raise answer
+        return answer
+
+    async def answer(self, request: bytes) -> bytes:
+        question, arguments = pickle.loads(request)
+        try:
+            if question == "describe":
+                return pickle.dumps(self.store.describe(*arguments))
+            async with self._pages:
+                return pickle.dumps(await asyncio.to_thread(self.store.read_page, *arguments))
+        except OSError as error:
+            return pickle.dumps(error)

@@ -1,0 +1,1 @@
+"""Runs a program from start to commit, knowing nothing of Dask."""

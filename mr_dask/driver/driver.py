@@ -1,0 +1,223 @@
+"""One run of a program, from the claim on its output to the commit: Hadoop's ApplicationMaster."""
+
+import itertools
+import logging
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from mr_dask.core.attempt import Attempt
+from mr_dask.core.errors import JobCancelledError, JobFailedError
+from mr_dask.core.history import Progress, RunState
+from mr_dask.core.settings import Settings
+from mr_dask.driver.backend import Backend, Check, Dispatch
+from mr_dask.driver.graph import TaskGraph
+from mr_dask.driver.history import describe_failure, job_results, owner_of, stage_progress
+from mr_dask.driver.hosts import HostNames
+from mr_dask.driver.limits import JobLimits
+from mr_dask.driver.tracker.events import Event, Launch, Order, Report, Won
+from mr_dask.driver.tracker.state import AttemptState, StageState
+from mr_dask.driver.tracker.tracker import Tracker
+from mr_dask.kernel.values import decode_values
+from mr_dask.protocol.input import InputSplit, PlanContext
+from mr_dask.protocol.output import OutputCommitter
+from mr_dask.protocol.planning.plan import input_locations, make_plan, visibility_check
+from mr_dask.result import JobResult
+from mr_dask.storage.location import locate
+from mr_dask.tasks.messages import Assignment, files_of
+from mr_dask.tasks.program import Program
+from mr_dask.tasks.shipping.side_files import read_side_files
+
+_TICK_SECONDS = 0.1
+
+logger = logging.getLogger(__name__)
+
+
+class Driver:
+    """`progress` and `cancel` are for other threads."""
+
+    def __init__(self, program: Program, run_id: str, settings: Settings, backend: Backend) -> None:
+        self.progress = Progress("starting")
+        self._program, self._settings, self._backend = program, settings, backend
+        output = program.jobs[-1].output
+        self._committer = OutputCommitter() if output is None else output._create_committer(run_id)
+        self._tracker = Tracker(settings)
+        self._limits = JobLimits(program, settings)
+        self._hosts = HostNames()
+        self._graph: TaskGraph | None = None
+        self._scan_numbers = itertools.count()
+        self._started = time.monotonic()
+        self._slots = 1
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._backend.interrupt()
+
+    def run(self) -> JobResult:
+        try:
+            with ExitStack() as cleanup, Attempt(settings=self._settings).as_current():
+                cleanup.callback(self._backend.close)
+                cleanup.callback(self._committer.release)
+                try:
+                    self._run_tasks()
+                finally:
+                    self._backend.stop_tasks()
+                result = self._commit()
+        except BaseException as error:
+            cancelled = isinstance(error, JobCancelledError | KeyboardInterrupt)
+            self._show("cancelled" if cancelled else "failed")
+            if isinstance(error, JobFailedError):
+                error.result = replace(self._result(), error=str(error))
+            raise
+        logger.info("The job %r took %.2f s.", result.name, result.seconds)
+        self._show("done")
+        return result
+
+    def _run_tasks(self) -> None:
+        program, backend = self._program, self._backend
+        backend.load(program)
+        formats = {id(s.source): s.source for s in program.stages if not isinstance(s.source, int)}
+        inputs = [locate(path) for job in program.jobs for path in job.files]
+        self._committer.claim([*inputs, *(p for f in formats.values() for p in input_locations(f))])
+        for number, job in enumerate(program.jobs):
+            if job.files:
+                backend.publish(files_of(number), read_side_files(job.files))
+
+        context = PlanContext(backend.parallelism(), _runner=self._scan)
+        self._show("planning")
+        splits: dict[int, Sequence[InputSplit]] = {}
+        for key, input_format in formats.items():
+            splits[key] = make_plan(input_format, context).splits
+            self._committer.check_inputs(input_locations(input_format, splits[key]))
+        self._graph = graph = TaskGraph(program, splits, self._hosts, backend.publish)
+
+        self._admit_workers([visibility_check(each) for each in splits.values()])
+        self._drive(graph.stages, graph.assign, "running")
+
+    def _admit_workers(self, checks: Sequence[Check | None] = ()) -> None:
+        self._stop_if_cancelled()
+        if not self._tracker.workers:
+            self._show("starting")
+        checks = [*checks, self._committer.visibility_check()]
+        self._backend.admit_workers([check for check in checks if check], self._stop_if_cancelled)
+
+    def _scan(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        if not items:
+            return []
+        name = f"scan-{next(self._scan_numbers)}"
+        self._backend.publish(name, function)
+        self._admit_workers()
+        stage = StageState(-1, "scan", max_attempts=self._program.jobs[0].max_attempts)
+        for _ in items:
+            stage.add_task()
+
+        def assign(attempt: AttemptState) -> Assignment:
+            return Assignment(
+                attempt.serial, attempt.number, None, (), items[attempt.task.index], name
+            )
+
+        self._drive([stage], assign, "planning")
+        return _results_of([stage])
+
+    def _drive(
+        self,
+        stages: Sequence[StageState],
+        assign: Callable[[AttemptState], Assignment],
+        state: RunState,
+    ) -> None:
+        tracker, next_show = self._tracker, 0.0
+        tracker.begin(stages, time.monotonic())
+        events = self._backend.receive(0)
+        while True:
+            now = time.monotonic()
+            for event in events:
+                _log(event)
+                tracker.handle(event, now)
+            self._stop_if_cancelled()
+            self._carry_out(assign, now)
+            if now >= next_show or tracker.finished:
+                next_show = now + _TICK_SECONDS
+                self._show(state)
+            if failure := tracker.transitions.failure:
+                message = describe_failure(self._program, self._graph, failure)
+                raise JobFailedError(message) from self._backend.cause
+            if tracker.finished:
+                return
+            events = self._backend.receive(_TICK_SECONDS)
+
+    def _carry_out(self, assign: Callable[[AttemptState], Assignment], now: float) -> None:
+        dispatches: list[Dispatch] = []
+        orders: list[Order] = []
+        for decision in self._tracker.decide(now):
+            if isinstance(decision, Launch):
+                attempt = decision.attempt
+                label = self._label(attempt.task.stage)
+                dispatches.append(
+                    Dispatch(assign(attempt), attempt.worker.name, label, attempt.quarantined)
+                )
+            elif isinstance(decision, Won):
+                self._limits.add(decision.attempt)
+            else:
+                logger.debug("%s", decision)
+                orders.append(decision)
+        self._backend.send(dispatches, orders, self._tracker.unplaced)
+
+    def _label(self, stage: StageState) -> str:
+        # Dask cuts a task's name at the first word that is not all letters.
+        name = self._program.jobs[owner_of(self._program, stage)].name
+        return "-".join([*re.findall("[A-Za-z]+", name)[:6], stage.kind])
+
+    def _stop_if_cancelled(self) -> None:
+        if self._cancelled:
+            raise JobCancelledError(f"The job {self._program.jobs[-1].name!r} was cancelled.")
+
+    def _commit(self) -> JobResult:
+        self._stop_if_cancelled()
+        self._show("committing")
+        result = self._result()
+        results = _results_of([stage for stage in self._tracker.stages if not stage.consumers])
+        if self._program.jobs[-1].output is not None:
+            result.output_files.extend(self._committer.commit(results, result.counters))
+        else:
+            for part in results:
+                result.records.extend(decode_values(part, self._backend.code))
+        return replace(result, seconds=time.monotonic() - self._origin)
+
+    @property
+    def _origin(self) -> float:
+        return self._started + self._backend.startup_seconds
+
+    def _result(self) -> JobResult:
+        attempts, now = self._tracker.transitions.attempts.values(), time.monotonic()
+        for attempt in attempts:
+            attempt.end = attempt.end or now
+        *earlier, last = (
+            replace(result, seconds=now - self._origin, _slots=self._slots)
+            for result in job_results(self._program, self._graph, attempts, self._origin)
+        )
+        return replace(last, _earlier=earlier)
+
+    def _show(self, state: RunState) -> None:
+        workers = self._tracker.workers.values()
+        self._slots = max(self._slots, sum(worker.slots for worker in workers))
+        running = (attempt for worker in workers for attempt in worker.running.values())
+        stages = stage_progress(self._program, self._tracker.stages, running)
+        self.progress = Progress(state, stages, len(workers), self._backend.dashboard_link)
+
+
+def _log(event: Event) -> None:
+    if not isinstance(event, Report):
+        logger.info("%s", event)
+        return
+    for outcome in event.outcomes:
+        if problem := outcome.problem:
+            logger.info("An attempt on %s ended early: %s", event.worker, problem.summary)
+
+
+def _results_of(stages: Sequence[StageState]) -> list[Any]:
+    winners = (task.winner for stage in stages for task in stage.tasks)
+    return [winner.outcome.result for winner in winners if winner and winner.outcome]

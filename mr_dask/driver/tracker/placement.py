@@ -1,0 +1,105 @@
+"""Which task goes to which worker, and when one is taken back or tried twice."""
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+
+from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState, WorkerState
+
+# When tasks are so short that a worker would mostly wait for its next one, it gets this much
+# work in advance.
+_SECONDS_IN_ADVANCE = 0.25
+_MAX_TASKS_IN_ADVANCE = 128
+_RECALL_AFTER_SECONDS = 0.5
+_MAX_RECALLS = 3
+_STRAGGLER_FACTOR = 1.5
+_MIN_STRAGGLER_SECONDS = 1
+
+
+class Placement:
+    """It takes tasks out of backlogs. Its caller must launch each before asking for the next."""
+
+    def __init__(self, workers: Mapping[str, WorkerState], locality_wait: float) -> None:
+        self._workers = workers
+        self._locality_wait = locality_wait
+        self._hosts: frozenset[str] | None = None
+
+    def workers_changed(self) -> None:
+        self._hosts = None
+
+    def assign(self, stage: StageState, now: float) -> Iterator[tuple[TaskState, WorkerState]]:
+        """Fills free slots a round at a time, so that a few tasks spread over the workers."""
+        workers = list(self._workers.values())
+        while stage.backlog and (workers := [each for each in workers if each.free_slots > 0]):
+            for worker in sorted(workers, key=lambda each: len(each.running)):
+                if task := self._take(stage, worker, now):
+                    yield task, worker
+                else:
+                    workers.remove(worker)
+        yield from self._assign_in_advance(stage)
+
+    def _take(self, stage: StageState, worker: WorkerState, now: float) -> TaskState | None:
+        if task := self._take_near(stage, worker):
+            worker.waiting_since = None
+            return task
+        if stage.backlog and worker.waiting_since is None:
+            worker.waiting_since = now
+        # The wait is served once, not before each task from afar.
+        if worker.waiting_since is not None and now - worker.waiting_since >= self._locality_wait:
+            return stage.backlog.take_far()
+        return None
+
+    def _take_near(self, stage: StageState, worker: WorkerState) -> TaskState | None:
+        if self._hosts is None:
+            self._hosts = frozenset(host for each in self._workers.values() for host in each.hosts)
+        return stage.backlog.take_near(worker, self._workers, self._hosts)
+
+    def _assign_in_advance(self, stage: StageState) -> Iterator[tuple[TaskState, WorkerState]]:
+        if not (stage.backlog and stage.recent and self._workers):
+            return
+        seconds = sum(seconds for seconds, _ in stage.recent) / len(stage.recent)
+        share = len(stage.backlog) // (2 * sum(each.slots for each in self._workers.values()))
+        depth = min(int(_SECONDS_IN_ADVANCE / max(seconds, 1e-6)), _MAX_TASKS_IN_ADVANCE, share)
+        for worker in self._workers.values():
+            room = worker.slots * depth + worker.free_slots
+            # Dask's cost is less per task when they are submitted together.
+            if 2 * room >= worker.slots * depth:
+                for _ in range(room):
+                    if not (task := self._take_near(stage, worker)):
+                        break
+                    yield task, worker
+
+    def to_recall(self, now: float) -> Iterator[AttemptState]:
+        """Attempts that are queued behind other work, while another worker has nothing to do."""
+        free = sum(max(worker.free_slots, 0) for worker in self._workers.values())
+        for attempt in self._running() if free else ():
+            if attempt.vitals or free <= max(attempt.worker.free_slots, 0):
+                continue
+            patience = self._locality_wait if attempt.task.hosts else _RECALL_AFTER_SECONDS
+            if attempt.recalled:
+                free -= 1
+            elif now - attempt.start > patience and attempt.task.recalls < _MAX_RECALLS:
+                free -= 1
+                yield attempt
+
+    def to_repeat(
+        self, stages: Sequence[StageState], now: float
+    ) -> Iterator[tuple[TaskState, WorkerState]]:
+        """Stragglers, each with an idle worker for a second attempt."""
+        idle = [worker for worker in self._workers.values() if worker.free_slots > 0]
+        for attempt in self._running() if idle else ():
+            task, stage = attempt.task, attempt.task.stage
+            if not (stage.speculative and stage.recent and stage in stages):
+                continue
+            if stage.backlog or len(task.running) > 1 or len(task.failures) >= stage.max_attempts:
+                continue
+            seconds, size = map(statistics.median, zip(*stage.recent, strict=True))
+            expected = _STRAGGLER_FACTOR * seconds * max(1, task.size / max(size, 1))
+            if now - attempt.start > max(expected, _MIN_STRAGGLER_SECONDS):
+                others = [each for each in idle if each is not attempt.worker]
+                for worker in others if len(self._workers) > 1 else idle:
+                    if worker.free_slots > 0:
+                        yield task, worker
+                        break
+
+    def _running(self) -> list[AttemptState]:
+        return [attempt for worker in self._workers.values() for attempt in worker.running.values()]

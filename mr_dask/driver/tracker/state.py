@@ -1,0 +1,126 @@
+"""What the tracker knows: stages, their tasks, each try at a task, and the workers."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from mr_dask.core.history import TaskKind
+from mr_dask.driver.tracker.backlog import Backlog
+from mr_dask.tasks.messages import Outcome, Vitals
+
+Status: TypeAlias = Literal["running", "won", "failed", "lost", "discarded"]
+
+
+@dataclass(eq=False)
+class StageState:
+    """A stage can run once the stages that it `needs` are complete.
+
+    Attributes:
+        shuffles: Its output stays on the workers, and so can be lost.
+        missing: How many of its tasks have no output now.
+        generation: How often its output has been dropped. Each generation has its own bin.
+        wins: How many attempts have won, which tells one set of its outputs from another.
+        recent: The latest winners' seconds, each with its task's size.
+    """
+
+    number: int
+    kind: TaskKind
+    needs: Sequence[StageState] = ()
+    shuffles: bool = False
+    max_attempts: int = 1
+    speculative: bool = False
+    tasks: list[TaskState] = field(default_factory=list)
+    consumers: list[StageState] = field(default_factory=list)
+    backlog: Backlog = field(default_factory=Backlog)
+    missing: int = 0
+    generation: int = 0
+    wins: int = 0
+    recent: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=32))
+    # For progress: these count the tasks that have a winner, even if its output is gone.
+    tasks_done: int = 0
+    size_done: int = 0
+    size: int = 0
+
+    def __post_init__(self) -> None:
+        for need in self.needs:
+            need.consumers.append(self)
+
+    def add_task(self, size: int = 0, hosts: Sequence[str] = ()) -> None:
+        task = TaskState(self, len(self.tasks), size, hosts)
+        self.tasks.append(task)
+        self.backlog.add(task)
+        self.missing += 1
+        self.size += size
+
+    @property
+    def bin(self) -> str:
+        return f"shuffle-{self.number}-{self.generation}"
+
+
+@dataclass(eq=False, slots=True)
+class TaskState:
+    """A split to map, or a partition to reduce.
+
+    Attributes:
+        winner: Kept for its counters and checksum even when `has_output` is no longer true.
+        avoid: Workers on which it has failed, or waited in vain.
+        losses: Attempts and outputs that were lost through no known fault of its own.
+        suspect: It was on a worker that died, so it may be what kills workers.
+        deaths: Workers that were lost while it ran in their own process.
+    """
+
+    stage: StageState
+    index: int
+    size: int
+    hosts: Sequence[str]
+    winner: AttemptState | None = None
+    has_output: bool = False
+    running: tuple[AttemptState, ...] = ()
+    failures: tuple[AttemptState, ...] = ()
+    avoid: frozenset[str] = frozenset()
+    launches: int = 0
+    losses: int = 0
+    recalls: int = 0
+    suspect: bool = False
+    deaths: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class AttemptState:
+    """An attempt, as the driver sees it. A `quarantined` one runs in a process of its own."""
+
+    serial: int
+    task: TaskState
+    number: int
+    worker: WorkerState
+    quarantined: bool
+    start: float
+    end: float = 0
+    status: Status = "running"
+    # None until its worker says that it has begun.
+    vitals: Vitals | None = None
+    last_change: float = 0
+    recalled: bool = False
+    outcome: Outcome | None = None
+    error: str | None = None
+
+
+@dataclass(eq=False)
+class WorkerState:
+    name: str
+    slots: int
+    hosts: Sequence[str]
+    last_heard: float
+    running: dict[int, AttemptState] = field(default_factory=dict)
+    outputs: set[TaskState] = field(default_factory=set)
+    # Since when it has wanted a task that is local to it, and found none.
+    waiting_since: float | None = None
+    # How often other workers could not fetch from it.
+    strikes: int = 0
+
+    @property
+    def free_slots(self) -> int:
+        return self.slots - len(self.running)

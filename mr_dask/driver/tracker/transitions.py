@@ -1,0 +1,139 @@
+"""The tracker's books: every change to the state of a task, and what follows from it."""
+
+from dataclasses import dataclass
+
+from mr_dask.driver.tracker.events import Cancel, Decision, Drop, Launch, Won
+from mr_dask.driver.tracker.state import AttemptState, StageState, Status, TaskState, WorkerState
+from mr_dask.tasks.messages import Outcome
+
+# So that a job ends even on a cluster that destroys all that it is given.
+MAX_LOSSES = 20
+
+
+@dataclass(frozen=True)
+class JobFailure:
+    """Why the job cannot finish: this task, and for a `reason` other than its own failures."""
+
+    task: TaskState | None
+    reason: str | None = None
+
+
+class Transitions:
+    """At all times a task either has its output, or is running, or is in its stage's backlog."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.attempts: dict[int, AttemptState] = {}
+        self.decisions: list[Decision] = []
+        self.failure: JobFailure | None = None
+        self.last_serial = 0
+
+    def launch(self, task: TaskState, worker: WorkerState) -> None:
+        self.last_serial += 1
+        attempt = AttemptState(
+            self.last_serial, task, task.launches, worker, task.suspect, self.now
+        )
+        task.launches += 1
+        task.running += (attempt,)
+        self.attempts[attempt.serial] = worker.running[attempt.serial] = attempt
+        self.decisions.append(Launch(attempt))
+
+    def end(self, attempt: AttemptState, status: Status, error: str | None = None) -> None:
+        task = attempt.task
+        attempt.status, attempt.error, attempt.end = status, error, attempt.end or self.now
+        del attempt.worker.running[attempt.serial]
+        task.running = tuple(other for other in task.running if other is not attempt)
+        if not (task.running or task.has_output):
+            task.stage.backlog.add(task)
+
+    def cancel(
+        self, attempt: AttemptState, status: Status = "discarded", error: str | None = None
+    ) -> None:
+        self.decisions.append(Cancel(attempt.worker.name, attempt.serial))
+        self.end(attempt, status, error)
+
+    def take_back(self, attempt: AttemptState) -> None:
+        """Forget an attempt that never began."""
+        task = attempt.task
+        task.recalls += 1
+        task.avoid |= {attempt.worker.name}
+        if attempt.number == task.launches - 1:
+            task.launches -= 1
+        self.end(attempt, "discarded")
+        del self.attempts[attempt.serial]
+
+    def charge(self, attempt: AttemptState, *, final: bool = False) -> None:
+        """Count a failure against its task. Call this before the attempt is ended."""
+        task = attempt.task
+        task.failures += (attempt,)
+        task.avoid |= {attempt.worker.name}
+        if final or (len(task.failures) >= task.stage.max_attempts and len(task.running) == 1):
+            self.give_up(task)
+
+    def count_loss(self, task: TaskState, reason: str) -> None:
+        task.losses += 1
+        if task.losses > MAX_LOSSES:
+            self.give_up(task, f"Its work was lost {task.losses} times. The last time, {reason}.")
+
+    def give_up(self, task: TaskState | None, reason: str | None = None) -> None:
+        self.failure = self.failure or JobFailure(task, reason)
+
+    def win(self, attempt: AttemptState, outcome: Outcome) -> None:
+        task, stage = attempt.task, attempt.task.stage
+        if earlier := task.winner:
+            earlier.status = "discarded"
+            if earlier.outcome and earlier.outcome.checksum != outcome.checksum:
+                self._void_consumers(stage)
+        else:
+            stage.tasks_done += 1
+            stage.size_done += task.size
+            self._add_to_consumers(stage, outcome)
+        outcome.partition_sizes = (), ()
+        task.winner, task.has_output, task.avoid = attempt, True, frozenset()
+        stage.missing -= 1
+        stage.wins += 1
+        stage.recent.append((outcome.end - outcome.start, task.size))
+        if stage.shuffles:
+            attempt.worker.outputs.add(task)
+        self.end(attempt, "won")
+        for loser in task.running:
+            self.cancel(loser)
+        self.decisions.append(Won(attempt))
+
+    def lose_output(self, task: TaskState) -> None:
+        if task.has_output and task.winner:
+            task.winner.worker.outputs.discard(task)
+            task.has_output = False
+            task.stage.missing += 1
+            task.stage.backlog.add(task)
+
+    def drop(self, stage: StageState) -> None:
+        """Delete a shuffle that nothing waits for. Should it be needed again, it is made again."""
+        self.decisions.append(Drop(stage.bin))
+        stage.generation += 1
+        for task in stage.tasks:
+            self.lose_output(task)
+            for attempt in task.running:
+                self.cancel(attempt)
+
+    def _add_to_consumers(self, stage: StageState, outcome: Outcome) -> None:
+        for consumer in stage.consumers:
+            if consumer.tasks and not consumer.wins:
+                for partition, size in zip(*outcome.partition_sizes, strict=True):
+                    consumer.tasks[partition].size += size
+                consumer.size += sum(outcome.partition_sizes[1])
+
+    def _void_consumers(self, stage: StageState) -> None:
+        """A rerun gave other output, so what was made from the earlier one must be made again."""
+        # Any sample gives valid boundaries, and output that is already routed relies on them.
+        for consumer in (each for each in stage.consumers if each.kind != "sample"):
+            had_winners = consumer.tasks_done
+            for task in consumer.tasks:
+                self.lose_output(task)
+                for attempt in task.running:
+                    self.cancel(attempt)
+                if task.winner:
+                    task.winner.status, task.winner = "discarded", None
+            consumer.tasks_done = consumer.size_done = 0
+            if had_winners:
+                self._void_consumers(consumer)

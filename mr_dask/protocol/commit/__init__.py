@@ -1,0 +1,1 @@
+"""From the files that attempts write to an output that is whole or absent."""

@@ -1,0 +1,126 @@
+"""The files that one attempt writes, under names of its own, for the commit to choose from."""
+
+import io
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
+
+from fsspec.spec import AbstractBufferedFile
+
+from mr_dask.core.attempt import current_attempt
+from mr_dask.core.sizes import KIB
+from mr_dask.protocol.commit.claim import RunFolder
+from mr_dask.storage.stores import explaining
+
+_BUFFER_BYTES = 64 * KIB
+
+
+@dataclass(frozen=True)
+class StagedPart:
+    """A finished file in the run's folder.
+
+    Attributes:
+        path: Where it belongs, relative to the output.
+        summary: What its format wants to know of it at the commit.
+    """
+
+    staged_name: str
+    path: str
+    size: int
+    summary: Any = None
+
+
+class StagedFile(io.RawIOBase):
+    """A file being written. It counts its bytes, and its failures are OutputErrors."""
+
+    def __init__(self, run: RunFolder, name: str, upload_bytes: int) -> None:
+        self.name = name
+        self.size = 0
+        self._run = run
+        self._location = run.location / name
+        self._attempt = current_attempt()
+        self._file: Any = None
+        with explaining(run.output.url, "create a file", retriable=True):
+            self._file = self._location.fs.open(self._location.path, "wb", block_size=upload_bytes)
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, data: Any) -> int:
+        if self._file is not None:
+            self._attempt.stop_if_cancelled()
+            with explaining(self._run.output.url, "write", retriable=True):
+                self._file.write(data)
+        self.size += len(data)
+        return len(data)
+
+    def finish(self) -> None:
+        with explaining(self._run.output.url, "write", retriable=True):
+            self._file.close()
+        self._file = None
+
+    def discard(self) -> None:
+        """Remove the file. What writers flush afterwards, as they close, goes nowhere."""
+        file, self._file = self._file, None
+        # The failure that led here is the one to report, and the client sweeps up after us.
+        with suppress(Exception):
+            if isinstance(file, AbstractBufferedFile):
+                file.closed = True  # Closing it would upload it.
+                file.discard()
+            elif file is not None:
+                file.close()
+        with suppress(Exception):
+            self._run.store.remove_file(self._location)
+
+    @contextmanager
+    def stream(self) -> Iterator[BinaryIO]:
+        """A buffered stream, which its user may close. The file is finished on the way out."""
+        with io.BufferedWriter(self, _BUFFER_BYTES) as stream:
+            try:
+                yield cast(BinaryIO, stream)
+            except BaseException:
+                self.discard()
+                raise
+        self.finish()
+
+
+class AttemptFiles:
+    """The files of one attempt. They all go if it fails, or ends too late."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.parts: list[StagedPart] = []
+        self._run = run
+        self._attempt = current_attempt()
+        self._files: list[StagedFile] = []
+
+    def create(self, upload_bytes: int) -> StagedFile:
+        name = f"{self._attempt.task_name}.{self._attempt.serial}.{len(self._files)}"
+        self._files.append(StagedFile(self._run, name, upload_bytes))
+        return self._files[-1]
+
+    @contextmanager
+    def kept_on_success(self) -> Iterator[None]:
+        with self._explaining():
+            if (claim := self._run.read_claim()) is None:
+                raise self._run.lost_claim()
+        try:
+            yield
+            self._attempt.stop_if_cancelled()
+            with self._explaining():
+                self._run.require_claim()
+        except BaseException:
+            for file in self._files:
+                file.discard()
+            # HDFS makes a file's folders again, if the client has already removed them.
+            with suppress(Exception):
+                if not self._run.is_claimed():
+                    self._run.prune(claim["new_parents"])
+            raise
+        self._attempt.counters["BYTES_WRITTEN"] += sum(part.size for part in self.parts)
+
+    def _explaining(self) -> AbstractContextManager[None]:
+        return explaining(self._run.output.url, "read the job's claim", retriable=True)

@@ -1,0 +1,1 @@
+"""How a job's code, modules and files travel to the workers."""

@@ -1,0 +1,1 @@
+"""Map output: how it is written, kept, fetched and merged."""
