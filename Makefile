@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 	$(BIN)/cython-lint $(filter-out %.h,$(KERNEL))
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/import_circles.py
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only

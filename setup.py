@@ -1,10 +1,10 @@
-"""Builds the kernel. Everything else about the package is in pyproject.toml."""
+"""Finds the packages, and builds the kernel. Everything else is in pyproject.toml."""
 
 import os
 from pathlib import Path
 
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 KERNEL = Path("mr_dask/kernel")
 
@@ -21,6 +21,10 @@ extensions = [
 ]
 
 setup(
+    packages=[
+        *find_packages(include=["mr_dask*"], exclude=["mr_dask.formats*"]),
+        *(f"mr_dask.{name}" for name in find_packages(include=["formats*"])),
+    ],
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",

@@ -1,6 +1,6 @@
 """The built-in formats. Each imports the library that it rests on only when it is used.
 
-A module is named after its class. Those that start with `_` hold the parts of formats.
+A module is named after its class. A format with helpers has a folder.
 """
 
 from mr_dask.formats.avro.input import AvroInputFormat

@@ -16,9 +16,11 @@ from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import KIB, Size, parse_size
 from mr_dask.protocol.file_input import AUTO, FileInputFormat
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import DEFAULT_BLOCK_SIZE, compute_split_size
-from mr_dask.protocol.reading import ChainedReader, open_reader
+from mr_dask.protocol.reading import ChainedReader, K, V, open_reader
+from mr_dask.protocol.split import InputSplit
 from mr_dask.storage.location import Location
 
 if TYPE_CHECKING:
@@ -50,8 +52,8 @@ class CombinedSplit(InputSplit):
     def _host_bytes(self) -> Mapping[str, int]:
         return _bytes_by_host(self.splits) if self.hosts else {}
 
-    def _file_splits(self) -> Sequence[FileSplit]:
-        return [part for split in self.splits for part in split._file_splits()]
+    def _members(self) -> Sequence[InputSplit]:
+        return self.splits
 
 
 class CombineFileInputFormat(InputFormat[K, V]):

@@ -8,8 +8,11 @@ from typing import Any
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
-from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import check_split_count, parse_count
+from mr_dask.protocol.reading import K, V
+from mr_dask.protocol.split import InputSplit
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ from operator import itemgetter
 from typing import Any, Unpack
 
 from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import StepState, TaskContext, state_of
 from mr_dask.core.sizes import KIB
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.protocol.file_input import FileOptions, Paths
-from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import PlanContext
-from mr_dask.protocol.lines import line_blocks
+from mr_dask.protocol.file_split import FileSplit, line_blocks
 from mr_dask.protocol.planning import compressed
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import FileLayout, check_split_count, parse_count
 from mr_dask.storage.seek.index import SEEKABLE_CODECS
 from mr_dask.storage.status import FileStatus
@@ -79,7 +78,7 @@ class NLineInputFormat(TextInputFormat):
         """The offset of each split's first line, and then the file's end."""
         whole = FileSplit(file, 0, file.length, whole=True)
         # A line that is too long is for the map task to report, or to skip.
-        lenient = TaskContext(path=file.path, _max_bad_records=1 << 62)
+        lenient = TaskContext(path=file.path, _step=StepState(max_bad_records=1 << 62))
         runs: Iterable[Iterable[tuple[int, Any]]]
         if self._transcodes:
             runs = super()._transcoded(whole, lenient)
@@ -93,7 +92,7 @@ class NLineInputFormat(TextInputFormat):
             lines, end = lines + len(offsets), offsets[-1] + 1
             if len(cuts) > current_attempt().settings.max_splits:
                 check_split_count(len(cuts), _REMEDY, "at least ")
-        end = max(end, *((bad.offset or 0) + 1 for bad in lenient._bad_records), 0)
+        end = max(end, *((bad.offset or 0) + 1 for bad in state_of(lenient).bad_records), 0)
         return [0, *cuts[1:], max(end, 0 if file.compression else file.length)] if end else [0]
 
     def _guess_cuts(self, layouts: Sequence[FileLayout]) -> list[list[int]]:

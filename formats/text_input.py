@@ -12,8 +12,8 @@ from mr_dask.core.errors import UsageError
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
-from mr_dask.protocol.file_split import FileSplit, mark_bytes
-from mr_dask.protocol.lines import line_blocks, scan_blocks
+from mr_dask.protocol.file_split import FileSplit, line_blocks, mark_bytes
+from mr_dask.protocol.lines import scan_blocks
 from mr_dask.protocol.reading import ChainedReader, with_offsets
 from mr_dask.storage.status import FileStatus
 

@@ -13,28 +13,27 @@ from mr_dask.core.errors import (
 from mr_dask.core.functions import Mapper, Reducer, batch_mapper
 from mr_dask.core.keys import Descending
 from mr_dask.core.version import VERSION
+from mr_dask.former_modules import alias_former_modules
 from mr_dask.job import Job
 from mr_dask.kernel.folds import Max, Min, Sum
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import (
-    CursorRecordReader,
-    InputFormat,
-    InputSplit,
-    PlanContext,
-    RecordReader,
-)
+from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat, RecordWriter
 from mr_dask.protocol.partitioners import HadoopPartitioner, HashPartitioner, TotalOrderPartitioner
-from mr_dask.protocol.planning.plan import SplitPlan
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import compute_split_size
-from mr_dask.result import JobResult
+from mr_dask.protocol.reading import CursorRecordReader, RecordReader
+from mr_dask.protocol.split import InputSplit
+from mr_dask.result import JobResult, SplitPlan
 from mr_dask.running import RunningJob
 from mr_dask.storage.block_locations import BlockLocation, register_block_locations
 from mr_dask.storage.status import FileStatus
 from mr_dask.tuning.result import SweepResult
 from mr_dask.tuning.sweep import sweep
+
+alias_former_modules()
 
 __version__ = VERSION
 

@@ -7,15 +7,12 @@ as do a map-only job and the job after it, and the pairs between them are never 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mr_dask.formats.multiple_inputs import MultipleInputs
+from mr_dask.description import JobDescription, in_order, inputs_of
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import TotalOrderPartitioner
 from mr_dask.tasks.program import JobParts, Program, Stage, Step
-
-if TYPE_CHECKING:
-    from mr_dask.job import Job
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class _Flow:
         return _Flow(self.source, tuple(replace(step, counted=False) for step in self.steps))
 
 
-def compile_job(last: Job) -> Program:
+def compile_job(last: JobDescription) -> Program:
     jobs: list[JobParts] = []
     stages: list[Stage] = []
     outputs: dict[int, list[_Flow]] = {}
@@ -59,28 +56,7 @@ def compile_job(last: Job) -> Program:
     return Program(tuple(jobs), tuple(stages))
 
 
-def inputs_of(job: Job) -> list[tuple[Any, Any]]:
-    """Each format or job that this one reads, with the mapper for it."""
-    given = job.input.inputs if isinstance(job.input, MultipleInputs) else [(job.input, None)]
-    return [(source, job.mapper if mapper is None else mapper) for source, mapper in given]
-
-
-def in_order(last: Job) -> list[Job]:
-    """Each job once, after those that it reads. Chains can be longer than Python's stack."""
-    ordered: dict[int, Job] = {}
-    stack = [last]
-    while stack:
-        feeding = (source for source, _ in inputs_of(stack[-1]))
-        unseen = [s for s in feeding if not isinstance(s, InputFormat) and id(s) not in ordered]
-        if unseen:
-            stack.append(unseen[0])
-        else:
-            job = stack.pop()
-            ordered[id(job)] = job
-    return list(ordered.values())
-
-
-def _parts_of(job: Job) -> JobParts:
+def _parts_of(job: JobDescription) -> JobParts:
     return JobParts(
         name=job.name or _default_name(job),
         output=job.output,
@@ -95,7 +71,7 @@ def _parts_of(job: Job) -> JobParts:
     )
 
 
-def _default_name(job: Job) -> str:
+def _default_name(job: JobDescription) -> str:
     function = job.reducer if job.mapper is None else job.mapper
     name: str = getattr(function, "__name__", type(function).__name__)
     return "job" if function is None or not name.isidentifier() else name

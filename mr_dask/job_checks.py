@@ -7,17 +7,14 @@ import numbers
 import os
 import reprlib
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mr_dask.compile import inputs_of
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
+from mr_dask.description import JobDescription, inputs_of
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
 from mr_dask.storage.location import locate, redact
-
-if TYPE_CHECKING:
-    from mr_dask.job import Job
 
 MAX_REDUCERS = 100_000
 
@@ -36,14 +33,14 @@ def resolve_files(files: Any) -> tuple[str, ...]:
     return tuple(paths)
 
 
-def check_job(job: Job) -> None:
+def check_job(job: JobDescription) -> None:
     for source, mapper in inputs_of(job):
-        if isinstance(source, type(job)) and source.output is not None:
+        if isinstance(source, JobDescription) and source.output is not None:
             raise UsageError(
                 "A job that feeds another cannot have an output.\n"
                 "Leave its output out; or run it first, and read what it wrote."
             )
-        if not isinstance(source, InputFormat | type(job)):
+        if not isinstance(source, InputFormat | JobDescription):
             _refuse("input", source, 'Give a format, such as TextInputFormat("books/*.txt").')
         _check_function("mapper", mapper, "key, value", _MAPPERS)
     _check_function("reducer", job.reducer, "key, values", _REDUCERS)

@@ -1,46 +1,14 @@
-"""What a run gives back."""
+"""What a user gets back: a job's history or plan, with the means to show it."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-from mr_dask.core.context import BadRecord
-from mr_dask.core.history import TaskAttempt
+from mr_dask.core.history import JobHistory
+from mr_dask.protocol.planning.plan import Plan
 from mr_dask.storage.location import PathLike
 
+# The views are imported only when they are asked for, since no worker needs them.
 
-@dataclass(frozen=True)
-class JobResult:
-    """A finished job. In a chain the fields are the last job's, and `stages` has every job's.
 
-    Attributes:
-        seconds: From the start of planning to the end of the commit, for the whole chain.
-        counters: A counter that was never incremented reads as 0.
-        records: The pairs of a job without an `output`, by partition and then by key.
-        tasks: Each task's winning attempt, maps first, in input order.
-        attempts: Every attempt, in order of launch.
-        bad_records: Those skipped under `max_bad_records`, in input order.
-        error: Why the run failed, in the result that a JobFailedError carries.
-    """
-
-    name: str
-    seconds: float
-    counters: Counter[str]
-    output_files: list[str] = field(default_factory=list)
-    records: list[tuple[Any, Any]] = field(default_factory=list, repr=False)
-    tasks: list[TaskAttempt] = field(default_factory=list, repr=False)
-    attempts: list[TaskAttempt] = field(default_factory=list, repr=False)
-    bad_records: list[BadRecord] = field(default_factory=list, repr=False)
-    error: str | None = None
-    # How many tasks the cluster could run at once, at its largest.
-    _slots: int = field(default=1, repr=False)
-    _earlier: Sequence["JobResult"] = field(default=(), repr=False)
-
-    @property
-    def stages(self) -> list["JobResult"]:
-        """The result of each job in the chain, ending with this one."""
-        return [*self._earlier, self]
+class JobResult(JobHistory):
+    """A finished job: `counters`, `output_files`, `records`, and the rest of its history."""
 
     def write_report(self, path: PathLike) -> None:
         """Write one self-contained HTML page about the run."""
@@ -52,3 +20,20 @@ class JobResult:
         from mr_dask.views.report import result_html
 
         return result_html(self)
+
+
+class SplitPlan(Plan):
+    """How an input is cut into map tasks. `print` it for a picture."""
+
+    def __repr__(self) -> str:
+        return f"<SplitPlan: {len(self.splits):,} splits for {self.parallelism:,} cores>"
+
+    def __str__(self) -> str:
+        from mr_dask.views.plan import plan_text
+
+        return plan_text(self)
+
+    def _repr_html_(self) -> str:
+        from mr_dask.views.plan import plan_html
+
+        return plan_html(self)

@@ -7,9 +7,12 @@ from typing import Any
 import cloudpickle
 
 from mr_dask.core.sizes import Size
-from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
+from mr_dask.protocol.file_split import file_splits
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import describe_split, make_plan
-from mr_dask.protocol.reading import read_split
+from mr_dask.protocol.reading import K, V, read_split
+from mr_dask.protocol.split import InputSplit
 
 __all__ = ["check_input_format", "read_splits"]
 
@@ -45,7 +48,7 @@ def check_input_format(
     for size in _sizes_for(format) if split_sizes is None else split_sizes:
         read = _read(_cut_at(format, size), _MANY_CORES)
         _compare(expected, read, size)
-        was_split |= any(part.start for split, _ in read for part in split._file_splits())
+        was_split |= any(part.start for split, _ in read for part in file_splits([split]))
     if not was_split:
         raise AssertionError(
             "No file was split at any size, so nothing was checked.\n"

@@ -32,8 +32,9 @@ from mr_dask.formats.csv.splits import (
 from mr_dask.kernel.csv_scan import Rows
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import InputSplit, PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import ChainedReader
+from mr_dask.protocol.split import InputSplit
 from mr_dask.storage.status import FileStatus
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from mr_dask.core.sizes import KIB, MIB
 from mr_dask.formats.csv.layout import Dialect, Layout, read_layout, row_too_long, unclosed_quote
 from mr_dask.kernel.csv_scan import State, first_row_end, scan
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 
 # The state after a range, for each state before it.
 Transition: TypeAlias = tuple[State, ...]

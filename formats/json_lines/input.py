@@ -13,8 +13,7 @@ from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat
-from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.lines import line_blocks
+from mr_dask.protocol.file_split import FileSplit, line_blocks
 from mr_dask.protocol.reading import ChainedReader
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from mr_dask.formats.common.rows import parse_columns
 from mr_dask.formats.parquet.hive import FolderColumn, folder_columns
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import ChainedReader
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from mr_dask.cli.formats import (
 )
 from mr_dask.cli.job_file import load_job_file
 from mr_dask.cli.options import InputOptions, JobOptions, OutputOptions, SplitOptions, given
-from mr_dask.compile import in_order
 from mr_dask.core.errors import UsageError
+from mr_dask.description import in_order
 from mr_dask.job import Job
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions
 from mr_dask.protocol.file_output import FileOutputFormat

@@ -11,7 +11,7 @@ from mr_dask.core.context import TaskContext, using_context
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import open_reader
 from mr_dask.storage.status import FileStatus
 

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt, current_attempt
 from mr_dask.core.errors import InputError, UsageError, describe_place
 
 T = TypeVar("T")
@@ -46,6 +46,18 @@ class RunCache:
         return cast(T, self._values[key])
 
 
+@dataclass(eq=False)
+class StepState:
+    """The engine's side of a TaskContext. Each step of an attempt has its own."""
+
+    attempt: Attempt = field(default_factory=current_attempt)
+    files: Mapping[str, str] = field(default_factory=dict)
+    cache: RunCache = field(default_factory=RunCache)
+    max_bad_records: int = 0
+    counters: Counter[str] = field(default_factory=Counter)
+    bad_records: list[BadRecord] = field(default_factory=list)
+
+
 @dataclass(eq=False, kw_only=True)
 class TaskContext:
     """The running task, as `task_context()` gives it to user code.
@@ -61,52 +73,57 @@ class TaskContext:
     path: str | None = None
     partition: int = 0
     attempt: int = 0
-    _files: Mapping[str, str] = field(default_factory=dict, repr=False)
-    _cache: RunCache = field(default_factory=RunCache, repr=False)
-    _counters: Counter[str] = field(default_factory=Counter, repr=False)
-    _max_bad_records: int = field(default=0, repr=False)
-    _bad_records: list[BadRecord] = field(default_factory=list, repr=False)
+    _step: StepState = field(default_factory=StepState, repr=False)
 
     def increment(self, name: str, by: int = 1) -> None:
         """Add to a counter. Only the winning attempt of each task counts."""
         if not isinstance(name, str):
             raise UsageError(f"A counter's name cannot be {name!r}.\nGive a string.")
-        self._counters[name] += operator.index(by)
+        self._step.counters[name] += operator.index(by)
 
     def file(self, name: str) -> str:
         """The local path of the one of the job's `files` that has this base name."""
-        if name not in self._files:
-            known = ", ".join(sorted(self._files)) or "none"
+        if name not in self._step.files:
+            known = ", ".join(sorted(self._step.files)) or "none"
             raise UsageError(
                 f"The job has no file named {name!r} (it has: {known}).\n"
                 "Add it with Job(files=[...]) (--file), and ask for it by its base name."
             )
-        return self._files[name]
+        return self._step.files[name]
 
     def cached(self, key: Hashable, load: Callable[[], T]) -> T:
         """The result of `load()`, which is called once per worker process and run."""
-        return self._cache.get(key, load)
+        return self._step.cache.get(key, load)
 
     def bad_record(self, error: Exception | str, *, offset: int | None = None) -> None:
         """Note a record that is being skipped, or raise once `max_bad_records` is used up.
 
         `offset` defaults to that of the record read last.
         """
-        record_offset = current_attempt().record_offset
+        record_offset = self._step.attempt.record_offset
         # Later in a chain, the file that this task reads is another job's.
         if offset is None and record_offset and (self.path or self.split is not None):
             offset = record_offset()
         if isinstance(error, str):
             error = InputError(f"{describe_place(self.path or 'input', offset)}: {error}")
-        if len(self._bad_records) >= self._max_bad_records:
-            note = too_many_bad_records(self._max_bad_records)
+        if len(self._step.bad_records) >= self._step.max_bad_records:
+            note = too_many_bad_records(self._step.max_bad_records)
             # Raised inside a mapper, the error comes here again as that record's.
-            if self._max_bad_records and note not in getattr(error, "__notes__", ()):
+            if self._step.max_bad_records and note not in getattr(error, "__notes__", ()):
                 error.add_note(note)
             raise error
         text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
-        self._bad_records.append(BadRecord(self.path, offset, text[:_MAX_ERROR_LENGTH]))
-        self._counters["BAD_RECORDS"] += 1
+        self._step.bad_records.append(BadRecord(self.path, offset, text[:_MAX_ERROR_LENGTH]))
+        self._step.counters["BAD_RECORDS"] += 1
+
+
+def state_of(context: TaskContext) -> StepState:
+    return context._step
+
+
+def attempt_of(context: TaskContext) -> Attempt:
+    """How a reader or writer gets the settings, memory budget and scratch folder of its task."""
+    return context._step.attempt
 
 
 def too_many_bad_records(allowance: int) -> str:

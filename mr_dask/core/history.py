@@ -1,8 +1,11 @@
 """Plain records of what a run is doing and has done."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
+
+from mr_dask.core.context import BadRecord
 
 TaskKind: TypeAlias = Literal["scan", "sample", "map", "reduce"]
 RunState: TypeAlias = Literal[
@@ -73,3 +76,36 @@ class Progress:
     stages: Sequence[StageProgress] = ()
     workers: int = 0
     dashboard_link: str | None = None
+
+
+@dataclass(frozen=True)
+class JobHistory:
+    """A finished job. In a chain the fields are the last job's, and `stages` has every job's.
+
+    Attributes:
+        seconds: From the start of planning to the end of the commit, for the whole chain.
+        counters: A counter that was never incremented reads as 0.
+        records: The pairs of a job without an `output`, by partition and then by key.
+        tasks: Each task's winning attempt, maps first, in input order.
+        attempts: Every attempt, in order of launch.
+        bad_records: Those skipped under `max_bad_records`, in input order.
+        error: Why the run failed, in the result that a JobFailedError carries.
+    """
+
+    name: str
+    seconds: float
+    counters: Counter[str]
+    output_files: list[str] = field(default_factory=list)
+    records: list[tuple[Any, Any]] = field(default_factory=list, repr=False)
+    tasks: list[TaskAttempt] = field(default_factory=list, repr=False)
+    attempts: list[TaskAttempt] = field(default_factory=list, repr=False)
+    bad_records: list[BadRecord] = field(default_factory=list, repr=False)
+    error: str | None = None
+    # How many tasks the cluster could run at once, at its largest.
+    _slots: int = field(default=1, repr=False)
+    _earlier: Sequence[Self] = field(default=(), repr=False)
+
+    @property
+    def stages(self) -> list[Self]:
+        """The result of each job in the chain, ending with this one."""
+        return [*self._earlier, self]

@@ -22,9 +22,11 @@ from mr_dask.driver.tracker.events import Event, Launch, Order, Report, Won
 from mr_dask.driver.tracker.state import AttemptState, StageState
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.kernel.values import decode_values
-from mr_dask.protocol.input import InputSplit, PlanContext
+from mr_dask.protocol.input import input_locations
 from mr_dask.protocol.output import OutputCommitter
-from mr_dask.protocol.planning.plan import input_locations, make_plan, visibility_check
+from mr_dask.protocol.planning.context import PlanContext
+from mr_dask.protocol.planning.plan import make_plan, visibility_check
+from mr_dask.protocol.split import InputSplit
 from mr_dask.result import JobResult
 from mr_dask.storage.location import locate
 from mr_dask.tasks.messages import Assignment, files_of

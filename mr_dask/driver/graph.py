@@ -8,8 +8,8 @@ from typing import Any
 from mr_dask.core.sizes import MIB
 from mr_dask.driver.hosts import HostNames
 from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState
-from mr_dask.protocol.input import InputSplit
 from mr_dask.protocol.planning.plan import describe_split, stored_bytes
+from mr_dask.protocol.split import InputSplit
 from mr_dask.tasks.messages import Assignment, Holding, Routing, routing_of
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.sampling import Probe, choose_boundaries, plan_probes, sample_size

@@ -3,8 +3,8 @@
 import functools
 import socket
 
-from mr_dask.protocol.input import InputSplit
 from mr_dask.protocol.planning.plan import bytes_on_hosts
+from mr_dask.protocol.split import InputSplit
 
 
 class HostNames:

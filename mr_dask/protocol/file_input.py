@@ -10,8 +10,9 @@ from typing import Any, Self, TypeAlias, TypedDict
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import Size, format_size, parse_size
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import InputFormat, InputSplit, K, PlanContext, V
+from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.planning import compressed
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import (
     DEFAULT_BLOCK_SIZE,
     FileLayout,
@@ -19,6 +20,8 @@ from mr_dask.protocol.planning.splitting import (
     check_split_count,
     compute_split_size,
 )
+from mr_dask.protocol.reading import K, V
+from mr_dask.protocol.split import InputSplit
 from mr_dask.storage.block_locations import BlockLocation, locate_blocks
 from mr_dask.storage.codecs.compression import codec_for
 from mr_dask.storage.listing import list_files

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext, current_context
 from mr_dask.core.errors import UsageError
-from mr_dask.protocol.input import InputSplit
-from mr_dask.protocol.lines import line_blocks
+from mr_dask.core.sizes import KIB
+from mr_dask.kernel.lines import Block
+from mr_dask.protocol.lines import scan_blocks, start_of_overlaps
+from mr_dask.protocol.split import InputSplit
 from mr_dask.storage.block_locations import BlockLocation, bytes_by_host
 from mr_dask.storage.codecs.compression import decompressing
 from mr_dask.storage.ranges import open_stored
@@ -22,6 +24,9 @@ from mr_dask.storage.seek.index import SeekIndex
 from mr_dask.storage.status import FileStatus
 
 S = TypeVar("S", bound="FileSplit")
+
+# A block this small is still in the processor's cache when its last record is made.
+_CACHED_BLOCK = 256 * KIB
 
 
 @dataclass(frozen=True)
@@ -105,8 +110,30 @@ class FileSplit(InputSplit):
         stored = sum(block.length for block in self._blocks)
         return {host: count * self.length // stored for host, count in held.items()}
 
-    def _file_splits(self) -> Sequence[FileSplit]:
-        return (self,)
+
+def file_splits(splits: Iterable[InputSplit]) -> list[FileSplit]:
+    """The parts of files that these splits read."""
+    return [
+        part
+        for split in splits
+        for part in ([split] if isinstance(split, FileSplit) else file_splits(split._members()))
+    ]
+
+
+def line_blocks(
+    split: FileSplit, context: TaskContext, delimiter: bytes | None = None, batches: bool = False
+) -> Generator[Block, None, None]:
+    """The split's records. Without a delimiter, they end at LF, CR or CRLF."""
+    with split.open() as stream:
+        first, last = split._record_starts(len(delimiter or b"\n"))
+        if delimiter and first > split.start:
+            stream.seek(start_of_overlaps(stream, split.start, delimiter))
+        largest = sys.maxsize if batches else _CACHED_BLOCK
+
+        def read(size: int) -> bytes:
+            return cast(io.BufferedReader, stream).read1(min(size, largest))
+
+        yield from scan_blocks(read, context, delimiter, stream.tell(), first, last)
 
 
 def mark_bytes(mark: bytes | str, name: str, encoding: str = "utf-8") -> bytes:

@@ -9,8 +9,8 @@ from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import Size, parse_size
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions
 from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import PlanContext
-from mr_dask.protocol.planning.plan import SplitPlan, make_plan
+from mr_dask.protocol.planning.context import PlanContext
+from mr_dask.protocol.planning.plan import Plan, make_plan
 from mr_dask.protocol.planning.splitting import DEFAULT_BLOCK_SIZE, check_split_count
 from mr_dask.storage.block_locations import BlockLocation
 from mr_dask.storage.status import FileStatus
@@ -24,7 +24,7 @@ def plan_hypothetical(
     even_parts: int | None = None,
     parallelism: int | None = None,
     **options: Unpack[FileOptions],
-) -> SplitPlan:
+) -> Plan:
     """The plan for a file whose blocks are dealt out in turn to node1, node2 and so on.
 
     With `even_parts` it is cut into that many equal splits, wherever its blocks end.
@@ -43,7 +43,7 @@ def plan_hypothetical(
     size = layout.file.length
     layout.split_size, layout.size_reason = math.ceil(size / even_parts), "even parts"
     cuts = [size * part // even_parts for part in range(even_parts + 1)]
-    return SplitPlan(list(map(layout.split, cuts, cuts[1:])), context.parallelism, [layout])
+    return Plan(list(map(layout.split, cuts, cuts[1:])), context.parallelism, [layout])
 
 
 class _Hypothetical(FileInputFormat[None, None]):

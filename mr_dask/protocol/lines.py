@@ -1,40 +1,18 @@
-"""Reads the delimited records that a split owns, a block at a time."""
+"""Reads delimited records, a block at a time."""
 
 from __future__ import annotations
 
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Generator
-from io import BufferedReader
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import BinaryIO
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.sizes import KIB, format_size
 from mr_dask.kernel.lines import Block
 
-if TYPE_CHECKING:
-    from mr_dask.protocol.file_split import FileSplit
-
 _LOOK_BACK = 4 * KIB
-# A block this small is still in the processor's cache when its last record is made.
-_CACHED_BLOCK = 256 * KIB
-
-
-def line_blocks(
-    split: FileSplit, context: TaskContext, delimiter: bytes | None = None, batches: bool = False
-) -> Generator[Block, None, None]:
-    """The split's records. Without a delimiter, they end at LF, CR or CRLF."""
-    with split.open() as stream:
-        first, last = split._record_starts(len(delimiter or b"\n"))
-        if delimiter and first > split.start:
-            stream.seek(_start_of_overlaps(stream, split.start, delimiter))
-        largest = sys.maxsize if batches else _CACHED_BLOCK
-
-        def read(size: int) -> bytes:
-            return cast(BufferedReader, stream).read1(min(size, largest))
-
-        yield from scan_blocks(read, context, delimiter, stream.tell(), first, last)
 
 
 def scan_blocks(
@@ -94,7 +72,7 @@ def _refuse_long_record(context: TaskContext, offset: int, limit: int) -> None:
     )
 
 
-def _start_of_overlaps(stream: BinaryIO, offset: int, delimiter: bytes) -> int:
+def start_of_overlaps(stream: BinaryIO, offset: int, delimiter: bytes) -> int:
     """The nearest place, at or before `offset`, that no occurrence of the delimiter straddles.
 
     In `a###b`, whether `##` matches at 2 depends on what came before. From a place that

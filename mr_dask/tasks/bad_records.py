@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, state_of
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import Pair, PairFunction
 from mr_dask.kernel.calls import Calls, Pulse
@@ -64,13 +64,13 @@ def _show_record(error: Exception, record: object) -> None:
 
 
 def _all_or_error(results: Iterable[T], context: TaskContext) -> list[T] | Exception:
-    counters, noted = dict(context._counters), len(context._bad_records)
+    counters, noted = dict(state_of(context).counters), len(state_of(context).bad_records)
     try:
         return list(results)
     except MapReduceError:
         raise
     except Exception as error:
-        context._counters.clear()
-        context._counters.update(counters)
-        del context._bad_records[noted:]
+        state_of(context).counters.clear()
+        state_of(context).counters.update(counters)
+        del state_of(context).bad_records[noted:]
         return error

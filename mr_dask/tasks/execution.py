@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from mr_dask.core.attempt import AttemptCancelled
-from mr_dask.core.context import TaskContext, using_context
+from mr_dask.core.context import StepState, TaskContext, state_of, using_context
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.groups import Groups
@@ -114,9 +114,9 @@ class Execution:
     def _tally(self, stage: Stage) -> None:
         outcome, contexts = self._outcome, self.monitor.contexts
         for name, count in self._attempt.counters.items():
-            contexts[-1 if name.endswith("WRITTEN") else 0]._counters[name] += count
-        outcome.counters = [context._counters for context in contexts]
-        outcome.bad_records = [context._bad_records for context in contexts]
+            state_of(contexts[-1 if name.endswith("WRITTEN") else 0]).counters[name] += count
+        outcome.counters = [state_of(context).counters for context in contexts]
+        outcome.bad_records = [state_of(context).bad_records for context in contexts]
         outcome.phases = dict(self.monitor.phases)
         rest = time.monotonic() - outcome.start - sum(outcome.phases.values())
         outcome.phases[stage.steps[0].kind] = max(rest, 0)
@@ -125,12 +125,11 @@ class Execution:
         workspace, runners = self._workspace, []
         for step, number in zip(stage.steps, self._assignment.numbers, strict=True):
             job = program.jobs[step.job]
+            files = workspace.side_files(step.job) if job.files else {}
             context = TaskContext(
                 partition=number,
                 attempt=self._assignment.attempt,
-                _files=workspace.side_files(step.job) if job.files else {},
-                _cache=workspace.user_cache,
-                _max_bad_records=job.max_bad_records,
+                _step=StepState(self._attempt, files, workspace.user_cache, job.max_bad_records),
             )
             self.monitor.contexts.append(context)
             runners.append(StepRunner(step.function, context, self.monitor, workspace.code))

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext, too_many_bad_records
+from mr_dask.core.context import TaskContext, state_of, too_many_bad_records
 from mr_dask.core.errors import MapReduceError, describe_place
 from mr_dask.kernel.calls import Calls
 from mr_dask.storage.location import redact
@@ -63,9 +63,13 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
         details = _traceback_of(error)
         if place:
             is_mapping = calls is not None and (culprit is not first or first.split is not None)
-            can_skip = is_mapping and isinstance(error, Exception) and not culprit._max_bad_records
+            can_skip = (
+                is_mapping
+                and isinstance(error, Exception)
+                and not state_of(culprit).max_bad_records
+            )
             details = f"{place}:\n{details}{_remedy(error, can_skip)}"
-    is_past_allowance = too_many_bad_records(culprit._max_bad_records) in notes
+    is_past_allowance = too_many_bad_records(state_of(culprit).max_bad_records) in notes
     return Failure(
         redact(text.partition("\n")[0])[:_MAX_SUMMARY],
         _shorten(redact(details.rstrip())),

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, state_of
 from mr_dask.kernel.calls import Calls, Pulse
-from mr_dask.protocol.input import RecordReader
+from mr_dask.protocol.reading import RecordReader
 from mr_dask.tasks.messages import Vitals
 
 
@@ -51,7 +51,10 @@ class Monitor:
         if isinstance(reader := self.reader, RecordReader):
             with suppress(Exception):  # A user's reader may have closed under us.
                 done = max(done, int(reader.get_progress() * self.contexts[0].split.length))
-        counters = [self.attempt.counters, *(context._counters for context in self.contexts)]
+        counters = [
+            self.attempt.counters,
+            *(state_of(context).counters for context in self.contexts),
+        ]
         counted = sum(sum(list(counter.values())) for counter in counters)
         return Vitals(self.pulse.beats + self.attempt.signs_of_life + counted + done, done)
 

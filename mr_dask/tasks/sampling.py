@@ -15,7 +15,8 @@ from typing import Any
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.kernel.keys import encode_key
-from mr_dask.protocol.input import InputFormat, InputSplit
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.split import InputSplit
 
 _WINDOWS_PER_PARTITION = 64
 _WINDOWS_PER_TASK = 64

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from inspect import isgenerator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from mr_dask.core.context import TaskContext, current_context
+from mr_dask.core.context import TaskContext, current_context, state_of
 from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.core.functions import (
     BatchMapper,
@@ -77,7 +77,7 @@ class StepRunner:
 
     def map(self, records: Iterable[Pair]) -> Pieces:
         function, stateful = set_up(self.function)
-        if function is not None and self.context._max_bad_records:
+        if function is not None and state_of(self.context).max_bad_records:
             function = skipping_records(function, self.context, self.monitor.pulse, self.code)
         yield (calls := self._calls(records, function, "mapper"))
         self._count(MAP_INPUT_RECORDS=calls.records_in, MAP_OUTPUT_RECORDS=calls.pairs_out)
@@ -88,7 +88,7 @@ class StepRunner:
     def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Pieces:
         from mr_dask.tasks.batches import ColumnPairs
 
-        skips = self.context._max_bad_records
+        skips = state_of(self.context).max_bad_records
 
         def counted() -> Iterator[pyarrow.RecordBatch]:
             for batch in batches:
@@ -173,4 +173,4 @@ class StepRunner:
         return calls
 
     def _count(self, **counts: int) -> None:
-        self.context._counters.update(counts)
+        state_of(self.context).counters.update(counts)

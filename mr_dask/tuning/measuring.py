@@ -10,9 +10,8 @@ from statistics import median
 from typing import Any, TypeAlias
 
 from dask.system import CPU_COUNT
-from distributed import Client
 
-from mr_dask.cluster.client.connect import connect, current_scheduler, worker_hosts
+from mr_dask.cluster.client.connect import Client, connect, current_scheduler, worker_hosts
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.compile import compile_job

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import json
 import os.path
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mr_dask.core.errors import OutputError
 from mr_dask.storage.location import PathLike, redact
-
-if TYPE_CHECKING:
-    from mr_dask.tuning.advice import Recommendation
-    from mr_dask.tuning.model import Check, Prediction
-    from mr_dask.tuning.points import Point
+from mr_dask.tuning.findings import Findings
 
 VERSION = 1
 _RUN_FIELDS = (
@@ -25,22 +20,8 @@ _RUN_FIELDS = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class SweepResult:
-    """A finished sweep. `print` it for the tables.
-
-    Attributes:
-        runs: What was measured at each point, by worker count and then by block size.
-        predictions: Times that were not measured, for larger inputs and clusters.
-        checks: How well the same model predicts measured points that it was not fitted to.
-    """
-
-    name: str
-    runs: Sequence[Point]
-    recommendation: Recommendation
-    warnings: Sequence[str]
-    predictions: Sequence[Prediction]
-    checks: Sequence[Check]
+class SweepResult(Findings):
+    """A finished sweep. `print` it for the tables."""
 
     def __str__(self) -> str:
         from mr_dask.tuning.text import tables_and_warnings

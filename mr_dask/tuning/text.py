@@ -1,16 +1,16 @@
 """A sweep's result as text."""
 
 from mr_dask.core.sizes import format_size
-from mr_dask.tuning.result import SweepResult
+from mr_dask.tuning.findings import Findings
 from mr_dask.views.wording import aligned, format_seconds, wrapped
 
 
-def tables_and_warnings(result: SweepResult) -> str:
+def tables_and_warnings(result: Findings) -> str:
     warnings = [wrapped(f"Warning: {warning}") for warning in result.warnings]
     return "\n\n".join([tables(result), *warnings])
 
 
-def tables(result: SweepResult) -> str:
+def tables(result: Findings) -> str:
     advice = result.recommendation
     sections = [
         _measured_table(result),
@@ -23,7 +23,7 @@ def tables(result: SweepResult) -> str:
     return "\n\n".join(sections)
 
 
-def _measured_table(result: SweepResult) -> str:
+def _measured_table(result: Findings) -> str:
     heads = ["Block size", "Workers", "Splits", "Median", "Spread", "Speed-up", "Core use"]
     rows = [
         [
@@ -41,7 +41,7 @@ def _measured_table(result: SweepResult) -> str:
     return aligned([[*heads, "Remote"], *rows])
 
 
-def _predicted_table(result: SweepResult) -> str:
+def _predicted_table(result: Findings) -> str:
     columns = sorted({prediction.workers for prediction in result.predictions})
     rows: dict[int, list[str]] = {}
     for one in result.predictions:
@@ -55,7 +55,7 @@ def _predicted_table(result: SweepResult) -> str:
     return f"{wrapped(heading)}\n{table}"
 
 
-def _checked_table(result: SweepResult) -> str:
+def _checked_table(result: Findings) -> str:
     if not result.checks:
         return "The predictions are unchecked, since that takes a second point."
     rows = [

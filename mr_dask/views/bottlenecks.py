@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from mr_dask.core.history import without_guests
-from mr_dask.result import JobResult
+from mr_dask.core.history import JobHistory, without_guests
 from mr_dask.views.checks import CHECKS, GROWING_COSTS, Work, phase_seconds, total_seconds
 from mr_dask.views.wording import Finding
 
@@ -11,7 +10,7 @@ _WORTH_A_MENTION = 0.1  # Of the run's time.
 _TOO_SHORT_TO_TUNE = 1.0  # Seconds.
 
 
-def find_bottlenecks(result: JobResult) -> list[Finding]:
+def find_bottlenecks(result: JobHistory) -> list[Finding]:
     """The findings for a whole chain, worst first. A failed run's half-done work gives none."""
     if result.error:
         return []
@@ -25,7 +24,7 @@ def find_bottlenecks(result: JobResult) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.seconds)
 
 
-def overall_verdict(result: JobResult) -> Finding:
+def overall_verdict(result: JobHistory) -> Finding:
     """What to say of a run that has no bottleneck."""
     tasks = [task for stage in result.stages for task in stage.tasks]
     phases, tasks = phase_seconds(tasks), without_guests(tasks)
@@ -51,7 +50,7 @@ def overall_verdict(result: JobResult) -> Finding:
     )
 
 
-def find_risks(result: JobResult) -> list[Finding]:
+def find_risks(result: JobHistory) -> list[Finding]:
     """What cost little in this run, but would hold back a larger one."""
     return [
         replace(finding, title=f"{finding.title}, which would slow a larger run")
@@ -62,6 +61,6 @@ def find_risks(result: JobResult) -> list[Finding]:
     ]
 
 
-def _matters(finding: Finding, result: JobResult) -> bool:
+def _matters(finding: Finding, result: JobHistory) -> bool:
     least = max(_WORTH_A_MENTION * result.seconds, _TOO_SHORT_TO_TUNE / 2)
     return result.seconds >= _TOO_SHORT_TO_TUNE and finding.seconds >= least

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from mr_dask.core.history import TaskAttempt, without_guests
+from mr_dask.core.history import JobHistory, TaskAttempt, without_guests
 from mr_dask.core.sizes import KIB, format_size
-from mr_dask.result import JobResult
 from mr_dask.views.wording import Finding, counted, format_seconds, one_line
 
 _TINY_TASK = 0.05  # Seconds.
@@ -22,7 +21,7 @@ _TINY_PARTITION = 16 * KIB
 class Work:
     """One job's share of a run."""
 
-    result: JobResult
+    result: JobHistory
     slots: int
 
     @property

@@ -1,14 +1,14 @@
-"""A SplitPlan as text and as a notebook's cell. Neither grows with the number of files."""
+"""A Plan as text and as a notebook's cell. Neither grows with the number of files."""
 
 import heapq
 from collections.abc import Sequence
 
 from mr_dask.core.sizes import format_size
 from mr_dask.protocol.planning.plan import (
-    SplitPlan,
-    _remote_bytes,
+    Plan,
     bytes_on_hosts,
     describe_split,
+    remote_bytes_of,
     stored_bytes,
 )
 from mr_dask.views.plan_notes import advice, explanations, is_combined
@@ -28,7 +28,7 @@ _SPLITS_LISTED = 10
 _AMOUNTS_LISTED = 6
 
 
-def plan_text(plan: SplitPlan, *, with_advice: bool = True) -> str:
+def plan_text(plan: Plan, *, with_advice: bool = True) -> str:
     pictures = _pictures(plan)
     sections = [
         [_headline(plan)],
@@ -44,7 +44,7 @@ def plan_text(plan: SplitPlan, *, with_advice: bool = True) -> str:
     return "\n\n".join(text for lines in sections if (text := "\n".join(filter(None, lines))))
 
 
-def plan_html(plan: SplitPlan) -> str:
+def plan_html(plan: Plan) -> str:
     from mr_dask.views.html import render
 
     pictures = _pictures(plan)
@@ -60,7 +60,7 @@ def plan_html(plan: SplitPlan) -> str:
     )
 
 
-def comparison_text(by_size: SplitPlan, even: SplitPlan, nodes: int) -> str:
+def comparison_text(by_size: Plan, even: Plan, nodes: int) -> str:
     """Two plans of one imagined file, and what each would read over the network."""
     in_turn = [
         split.length - bytes_on_hosts(split).get(f"node{place % nodes + 1}", 0)
@@ -83,7 +83,7 @@ def comparison_text(by_size: SplitPlan, even: SplitPlan, nodes: int) -> str:
     )
 
 
-def _headline(plan: SplitPlan) -> str:
+def _headline(plan: Plan) -> str:
     size = format_size(stored_bytes(plan.splits))
     files = f" in {counted(len(plan._layouts), 'file')}" if plan._layouts else ""
     remote = "" if plan.remote_bytes is None else f", {format_size(plan.remote_bytes)} off-host"
@@ -93,17 +93,17 @@ def _headline(plan: SplitPlan) -> str:
     )
 
 
-def _pictures(plan: SplitPlan) -> list[FilePicture]:
+def _pictures(plan: Plan) -> list[FilePicture]:
     return [] if is_combined(plan) else draw_files(plan)
 
 
-def _files_not_drawn(plan: SplitPlan, pictures: Sequence[FilePicture]) -> str:
+def _files_not_drawn(plan: Plan, pictures: Sequence[FilePicture]) -> str:
     drawn = {picture.path for picture in pictures}
     lengths = [layout.file.length for layout in plan._layouts if layout.file.path not in drawn]
     return _the_rest(lengths, "file") if pictures else ""
 
 
-def _splits_not_listed(plan: SplitPlan) -> str:
+def _splits_not_listed(plan: Plan) -> str:
     return _the_rest([split.length for split in plan.launch_order[_SPLITS_LISTED:]], "split")
 
 
@@ -114,7 +114,7 @@ def _the_rest(lengths: Sequence[int], noun: str) -> str:
     return f"and {counted(len(lengths), f'more {noun}')}, of {' to '.join(sizes)}"
 
 
-def _launch_table(plan: SplitPlan) -> list[list[str]]:
+def _launch_table(plan: Plan) -> list[list[str]]:
     """A header, then the splits that start first."""
     first = heapq.nlargest(_SPLITS_LISTED, enumerate(plan.splits), key=lambda it: it[1].length)
     if not first:
@@ -123,7 +123,7 @@ def _launch_table(plan: SplitPlan) -> list[list[str]]:
     folder = common_folder([layout.file.path for layout in plan._layouts])
     rows = [["Map", "Size", *["Hosts", "Off-host"] * has_hosts, "Input, in launch order"]]
     for index, split in first:
-        hosts = [one_line(some_of(split.hosts), 40), format_size(_remote_bytes(split) or 0)]
+        hosts = [one_line(some_of(split.hosts), 40), format_size(remote_bytes_of(split) or 0)]
         source = one_line(describe_split(split).removeprefix(folder if folder != "/" else ""), 70)
         size = size_of(split.length, split.estimated)
         rows.append([str(index), size, *hosts * has_hosts, source])

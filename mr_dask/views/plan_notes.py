@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from mr_dask.core.sizes import MIB, format_size
-from mr_dask.protocol.planning.plan import SplitPlan
+from mr_dask.protocol.file_split import file_splits
+from mr_dask.protocol.planning.plan import Plan
 from mr_dask.protocol.planning.splitting import SLOP, FileLayout, busiest_load
 from mr_dask.views.wording import Finding, counted, file_name, some_of
 
@@ -27,24 +28,24 @@ _SIZE_REASONS = {
 }
 
 
-def is_combined(plan: SplitPlan) -> bool:
-    return any(len(split._file_splits()) > 1 for split in plan.splits)
+def is_combined(plan: Plan) -> bool:
+    return any(len(file_splits([split])) > 1 for split in plan.splits)
 
 
-def explanations(plan: SplitPlan) -> list[str]:
+def explanations(plan: Plan) -> list[str]:
     notes = [*_split_sizes(plan), *_whole_files(plan)]
     if plan.estimated:
         notes.append("A ~ marks an estimate: a run scans those files, and may cut them elsewhere.")
     return notes
 
 
-def advice(plan: SplitPlan) -> list[Finding]:
+def advice(plan: Plan) -> list[Finding]:
     if not any(split.length for split in plan.splits):
         return []
     return [*_idle_cores(plan), *_tiny_splits(plan), *_straddling(plan)]
 
 
-def _split_sizes(plan: SplitPlan) -> Iterator[str]:
+def _split_sizes(plan: Plan) -> Iterator[str]:
     if is_combined(plan):
         yield "Small files share splits."
         return
@@ -61,7 +62,7 @@ def _has_long_last_split(layout: FileLayout) -> bool:
     return layout.plain_length > layout.split_count * layout.split_size
 
 
-def _whole_files(plan: SplitPlan) -> Iterator[str]:
+def _whole_files(plan: Plan) -> Iterator[str]:
     names = defaultdict(list)
     for layout in plan._layouts:
         length = layout.file.length * (_EXPANSION if layout.file.compression else 1)
@@ -71,13 +72,13 @@ def _whole_files(plan: SplitPlan) -> Iterator[str]:
         yield f"{'Each of ' * (len(files) > 1)}{some_of(files)} stays whole: {reason}."
 
 
-def _busy_share(plan: SplitPlan) -> float:
+def _busy_share(plan: Plan) -> float:
     """The part of the cores' time spent mapping, if every byte takes as long as the next."""
     lengths = [split.length for split in plan.splits]
     return sum(lengths) / (busiest_load(lengths, plan.parallelism) * plan.parallelism)
 
 
-def _idle_cores(plan: SplitPlan) -> Iterator[Finding]:
+def _idle_cores(plan: Plan) -> Iterator[Finding]:
     if (busy := _busy_share(plan)) >= _BUSY_ENOUGH:
         return
     evidence = f"They would be busy for about {busy:.0%} of the map phase"
@@ -86,8 +87,8 @@ def _idle_cores(plan: SplitPlan) -> Iterator[Finding]:
     yield Finding("Cores would idle", f"{evidence}.", _how_to_cut_smaller(plan))
 
 
-def _how_to_cut_smaller(plan: SplitPlan) -> str:
-    paths = {part.path for part in plan.launch_order[0]._file_splits()}
+def _how_to_cut_smaller(plan: Plan) -> str:
+    paths = {part.path for part in file_splits([plan.launch_order[0]])}
     layout = next((layout for layout in plan._layouts if layout.file.path in paths), None)
     if layout is None:
         return "Have the input format make more splits, of more even sizes."
@@ -101,7 +102,7 @@ def _how_to_cut_smaller(plan: SplitPlan) -> str:
     return 'Cut smaller, with max_split_size="auto" (--max-split-size auto).'
 
 
-def _tiny_splits(plan: SplitPlan) -> Iterator[Finding]:
+def _tiny_splits(plan: Plan) -> Iterator[Finding]:
     typical = median(split.length for split in plan.splits)
     if plan.waves <= _MANY_WAVES or typical >= _TINY_SPLIT or not plan._layouts:
         return
@@ -114,7 +115,7 @@ def _tiny_splits(plan: SplitPlan) -> Iterator[Finding]:
         yield Finding("The splits are tiny", evidence, remedy)
 
 
-def _straddling(plan: SplitPlan) -> Iterator[Finding]:
+def _straddling(plan: Plan) -> Iterator[Finding]:
     remote = plan.remote_bytes or 0
     if remote > sum(split.length for split in plan.splits) / 10 and not is_combined(plan):
         yield Finding(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mr_dask.core.sizes import format_size
-from mr_dask.protocol.planning.plan import SplitPlan, _remote_bytes
+from mr_dask.protocol.planning.plan import Plan, remote_bytes_of
 from mr_dask.protocol.planning.splitting import FileLayout
 from mr_dask.views.wording import counted, some_of
 
@@ -40,7 +40,7 @@ class FilePicture:
     rows: Sequence[Row]
 
 
-def draw_files(plan: SplitPlan) -> list[FilePicture]:
+def draw_files(plan: Plan) -> list[FilePicture]:
     largest = heapq.nlargest(_FILES_DRAWN, plan._layouts, key=lambda layout: layout.file.length)
     pictures = []
     for layout in largest:
@@ -82,7 +82,7 @@ def _blocks(layout: FileLayout, width: float) -> Row:
     return Row("blocks", pieces, Piece(0, width, summary, "block"))
 
 
-def _splits(plan: SplitPlan, layout: FileLayout, width: float) -> Row:
+def _splits(plan: Plan, layout: FileLayout, width: float) -> Row:
     splits = plan._splits_by_path[layout.file.path]
     scale = width / max(1, *(split.end for split in splits))
     pieces = [
@@ -90,7 +90,7 @@ def _splits(plan: SplitPlan, layout: FileLayout, width: float) -> Row:
             split.start * scale,
             split.end * scale,
             size_of(split.length, split.estimated),
-            "remote" if _remote_bytes(split) else "split",
+            "remote" if remote_bytes_of(split) else "split",
         )
         for split in (splits if len(splits) <= _MOST_PIECES else ())
     ]

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from mr_dask.core.errors import OutputError
-from mr_dask.core.history import TaskAttempt, without_guests
+from mr_dask.core.history import JobHistory, TaskAttempt, without_guests
 from mr_dask.core.sizes import format_size
 from mr_dask.core.version import VERSION
-from mr_dask.result import JobResult
 from mr_dask.storage.location import PathLike, locate, redact
 from mr_dask.views.bottlenecks import find_bottlenecks, find_risks, overall_verdict
 from mr_dask.views.checks import Work, duration, phase_seconds
@@ -27,7 +26,7 @@ _COLUMNS = 200
 class JobSection:
     """What the page says of one job of the chain."""
 
-    result: JobResult
+    result: JobHistory
     phases: dict[str, float]
     # Each column's bytes and its title.
     partitions: list[tuple[int, str]]
@@ -37,7 +36,7 @@ class JobSection:
     slowest: list[TaskAttempt]
 
 
-def write_report(result: JobResult, path: PathLike) -> None:
+def write_report(result: JobHistory, path: PathLike) -> None:
     page = render("report", **_contents(result), version=VERSION)
     target = locate(path)
     try:
@@ -50,11 +49,11 @@ def write_report(result: JobResult, path: PathLike) -> None:
         ) from None
 
 
-def result_html(result: JobResult) -> str:
+def result_html(result: JobHistory) -> str:
     return render("result", **_contents(result))
 
 
-def _contents(result: JobResult) -> dict[str, Any]:
+def _contents(result: JobHistory) -> dict[str, Any]:
     findings = find_bottlenecks(result)
     return {
         "result": result,
@@ -71,7 +70,7 @@ def _contents(result: JobResult) -> dict[str, Any]:
     }
 
 
-def _section(result: JobResult) -> JobSection:
+def _section(result: JobHistory) -> JobSection:
     reducers = Work(result, result._slots).reducers
     keys = ((key, values, task.index) for task in reducers for key, values in task.heaviest_keys)
     return JobSection(
@@ -97,7 +96,7 @@ def _partition_columns(reducers: Sequence[TaskAttempt]) -> list[tuple[int, str]]
     ]
 
 
-def _errors(result: JobResult) -> list[tuple[str, list[NamedAttempt]]]:
+def _errors(result: JobHistory) -> list[tuple[str, list[NamedAttempt]]]:
     """Each distinct message, with the attempts that gave it."""
     by_message = defaultdict(list)
     for named in named_attempts(result):

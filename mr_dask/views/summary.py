@@ -2,21 +2,20 @@
 
 from collections import Counter
 
-from mr_dask.core.history import without_guests
+from mr_dask.core.history import JobHistory, without_guests
 from mr_dask.core.sizes import format_size
-from mr_dask.result import JobResult
 from mr_dask.views.bottlenecks import find_bottlenecks
 from mr_dask.views.wording import common_folder, counted, format_seconds, one_line
 
 _COUNTERS_SHOWN = 50
 
 
-def headline(result: JobResult) -> str:
+def headline(result: JobHistory) -> str:
     outcome = "stopped after" if result.error else "finished in"
     return f"{result.name} {outcome} {format_seconds(result.seconds)}"
 
 
-def key_figures(result: JobResult) -> dict[str, str]:
+def key_figures(result: JobHistory) -> dict[str, str]:
     """Text by label, for the whole chain."""
     tasks = without_guests(task for stage in result.stages for task in stage.tasks)
     attempts = without_guests(attempt for stage in result.stages for attempt in stage.attempts)
@@ -46,7 +45,7 @@ def key_figures(result: JobResult) -> dict[str, str]:
     return figures
 
 
-def summary_text(result: JobResult) -> str:
+def summary_text(result: JobHistory) -> str:
     """The closing summary of a run on the command line."""
     lines = [headline(result)]
     lines += [f"  {label:<9}{text}" for label, text in key_figures(result).items()]

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mr_dask.core.history import TaskAttempt
-from mr_dask.result import JobResult
+from mr_dask.core.history import JobHistory, TaskAttempt
 from mr_dask.views.wording import counted, format_seconds
 
 # Neighbours too thin to point at share a bar, so the page's size does not grow with the job's.
@@ -46,7 +45,7 @@ class Timeline:
     styles: list[str]
 
 
-def named_attempts(result: JobResult) -> Iterator[NamedAttempt]:
+def named_attempts(result: JobHistory) -> Iterator[NamedAttempt]:
     """Every attempt of the whole chain."""
     stages = result.stages
     for number, stage in enumerate(stages, 1):
@@ -56,7 +55,7 @@ def named_attempts(result: JobResult) -> Iterator[NamedAttempt]:
             yield NamedAttempt(f"{job}{attempt.kind} {attempt.index}{again}", attempt)
 
 
-def lay_out(result: JobResult) -> Timeline:
+def lay_out(result: JobHistory) -> Timeline:
     attempts = [named for named in named_attempts(result) if not named.attempt._is_guest]
     attempts.sort(key=lambda named: named.attempt.start)
     seconds = max(result.seconds, 0.001, *(attempt.end for _, attempt in attempts))

@@ -153,9 +153,8 @@ def leavings(client):
         return [*ours([*dask_scheduler.handlers, *dask_scheduler.plugins]), *dask_scheduler.tasks]
 
     def on_worker(dask_worker):
-        members = getattr(
-            sys.modules.get("mr_dask.cluster.worker.entry_points"), "_memberships", ()
-        )
+        from mr_dask.cluster.worker.entry_points import _memberships as members
+
         loaders = (vars(each).get("__loader__") for each in list(sys.modules.values()) if each)
         found = [*dask_worker.handlers, *dask_worker.plugins, *threading.enumerate()]
         found += [*sys.meta_path, *loaders, *os.listdir(dask_worker.local_directory)]

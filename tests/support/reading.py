@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import dask.config
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext, using_context
-from mr_dask.protocol.input import PlanContext
+from mr_dask.core.context import StepState, TaskContext, state_of, using_context
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.protocol.reading import open_reader
 from mr_dask.testing import read_splits
@@ -52,11 +52,11 @@ def sweep(format, length):
 
 def read_skipping(format):
     """The records, and the bad records, when any number of those is allowed."""
-    context, pairs = TaskContext(_max_bad_records=1000), []
+    context, pairs = TaskContext(_step=StepState(max_bad_records=1000)), []
     for split in plan_of(format).splits:
         with attempt_with(), using_context(context), open_reader(format, split, context) as reader:
             pairs += reader
-    return pairs, context._bad_records
+    return pairs, state_of(context).bad_records
 
 
 def read_batches(format):

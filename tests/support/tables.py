@@ -1,9 +1,9 @@
 """Reads a table format in each of the ways that a job can."""
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext, using_context
+from mr_dask.core.context import StepState, TaskContext, state_of, using_context
 from mr_dask.core.settings import Settings
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import open_reader
 
 MANY_CORES = 1024
@@ -45,8 +45,8 @@ def batch_rows(format, context=None, **settings):
 
 
 def tolerant():
-    return TaskContext(_max_bad_records=1000)
+    return TaskContext(_step=StepState(max_bad_records=1000))
 
 
 def bad_offsets(context):
-    return [record.offset for record in context._bad_records]
+    return [record.offset for record in state_of(context).bad_records]

@@ -193,7 +193,7 @@ def test_importing_the_package_loads_little_of_the_sweep():
     code = "import sys, mr_dask; print(*sorted(sys.modules))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     sweeps = [name for name in loaded if name.startswith(("mr_dask.tuning.", "mr_dask.views"))]
-    assert sweeps == ["mr_dask.tuning.result", "mr_dask.tuning.sweep"]
+    assert sweeps == ["mr_dask.tuning.findings", "mr_dask.tuning.result", "mr_dask.tuning.sweep"]
 
 
 def test_bytes_that_lie_on_another_host_are_reported(job, client, tmp_path):

@@ -3,11 +3,11 @@ import lzma
 
 from support.pages import MARKUP, Page, as_a_browser_sees
 
-from mr_dask import FileInputFormat, FileStatus, PlanContext
+from mr_dask import FileInputFormat, FileStatus, Job
 from mr_dask.core.sizes import GIB, KIB, MIB
 from mr_dask.formats import CombineFileInputFormat, IterableInputFormat, TextInputFormat
 from mr_dask.protocol.hypothetical import plan_hypothetical
-from mr_dask.protocol.planning.plan import make_plan
+from mr_dask.views.plan import plan_text
 
 
 class Listed(FileInputFormat):
@@ -26,15 +26,15 @@ class Listed(FileInputFormat):
 
 
 def plan_of(input_format, cores=4):
-    return make_plan(input_format, PlanContext(cores, estimate=True))
+    return Job(input_format).plan(cores)
 
 
 def prose(plan):
-    return " ".join(str(plan).split())
+    return " ".join(plan_text(plan).split())
 
 
 def drawn(plan, name):
-    lines = str(plan).splitlines()
+    lines = plan_text(plan).splitlines()
     return [line.removeprefix(f"  {name}  ") for line in lines if line.startswith(f"  {name}  ")]
 
 
@@ -44,8 +44,8 @@ def test_splits_are_drawn_to_scale_under_their_blocks():
     assert [len(piece) + 1 for piece in blocks.split("]")[:-1]] == [40, 30]
     assert [len(piece) + 1 for piece in splits.split("]")[:-1]] == [20, 20, 20, 10]
     assert "node2" in blocks
-    assert "4 splits, 2 waves on 3 cores, 0 B off-host" in str(plan)
-    assert "The split size is 200 MiB: max_split_size" in str(plan)
+    assert "4 splits, 2 waves on 3 cores, 0 B off-host" in plan_text(plan)
+    assert "The split size is 200 MiB: max_split_size" in plan_text(plan)
 
 
 def test_files_share_one_scale():
@@ -91,7 +91,7 @@ def test_splits_that_cross_blocks_are_pointed_out():
 
 def test_a_hundred_thousand_files_fit_on_a_screen_or_two():
     plan = plan_of(Listed({f"{number}.log": KIB + number for number in range(100_000)}))
-    text = str(plan)
+    text = plan_text(plan)
     assert len(text.splitlines()) < 50
     assert max(map(len, text.splitlines())) <= 80
     assert "100,000 files" in text

@@ -8,7 +8,7 @@ from typing import Any
 
 import dask.config
 from dask.system import cpu_count
-from distributed import Client
+from distributed import Client as Client
 from distributed.comm import get_address_host
 
 from mr_dask.core.errors import ClusterError, UsageError

@@ -95,7 +95,7 @@ class RunConnection:
             seen += len(messages)
             for message in messages:
                 self.inbox.put(message)
-        self.check_client()  # The plugin also closes when the client does, which is no lapsed lease.
+        self.check_client()  # The run also ends when the client closes, which is no lapsed lease.
         self.inbox.put(
             ClusterError(
                 "The cluster ended this run, as the client was silent for longer than its lease.\n"

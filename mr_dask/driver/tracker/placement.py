@@ -51,7 +51,7 @@ class Placement:
     def _take_near(self, stage: StageState, worker: WorkerState) -> TaskState | None:
         if self._hosts is None:
             self._hosts = frozenset(host for each in self._workers.values() for host in each.hosts)
-        return stage.backlog.take_near(worker, self._workers, self._hosts)
+        return stage.backlog.take_near(worker.name, worker.hosts, self._workers, self._hosts)
 
     def _assign_in_advance(self, stage: StageState) -> Iterator[tuple[TaskState, WorkerState]]:
         if not (stage.backlog and stage.recent and self._workers):

@@ -34,7 +34,7 @@ class StageState:
     speculative: bool = False
     tasks: list[TaskState] = field(default_factory=list)
     consumers: list[StageState] = field(default_factory=list)
-    backlog: Backlog = field(default_factory=Backlog)
+    backlog: Backlog[TaskState] = field(default_factory=Backlog)
     missing: int = 0
     generation: int = 0
     wins: int = 0

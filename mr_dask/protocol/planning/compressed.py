@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from mr_dask.core.sizes import KIB, MIB
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import FileLayout, count_splits
 from mr_dask.storage.codecs.compression import decode
 from mr_dask.storage.codecs.decoders import DecodeError, Source

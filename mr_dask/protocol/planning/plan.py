@@ -5,15 +5,16 @@ import math
 import os
 import socket
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 from mr_dask.core.errors import ClusterError, UsageError
-from mr_dask.protocol.file_split import FileSplit
-from mr_dask.protocol.input import InputFormat, InputSplit, PlanContext
+from mr_dask.protocol.file_split import FileSplit, file_splits
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import FileLayout, check_split_count, parse_count
+from mr_dask.protocol.split import InputSplit
 from mr_dask.storage.location import Location, describe_failure, unwrapped
 from mr_dask.storage.status import info_of
 
@@ -22,7 +23,7 @@ _FOLDERS_CHECKED = 8
 
 
 @dataclass(frozen=True, repr=False)
-class SplitPlan:
+class Plan:
     """How an input is cut into map tasks.
 
     Attributes:
@@ -43,7 +44,7 @@ class SplitPlan:
     @property
     def remote_bytes(self) -> int | None:
         """What lies off each split's best host; None if no locations are known."""
-        known = [count for count in map(_remote_bytes, self.splits) if count is not None]
+        known = [count for count in map(remote_bytes_of, self.splits) if count is not None]
         return sum(known) if known else None
 
     @property
@@ -58,7 +59,7 @@ class SplitPlan:
     @cached_property
     def _splits_by_path(self) -> Mapping[str, Sequence[FileSplit]]:
         by_path = defaultdict(list)
-        for split in _file_splits(self.splits):
+        for split in file_splits(self.splits):
             by_path[split.path].append(split)
         return dict(by_path)
 
@@ -78,21 +79,14 @@ class SplitPlan:
             }
         )
 
-    def __repr__(self) -> str:
-        return f"<SplitPlan: {len(self.splits):,} splits for {self.parallelism:,} cores>"
 
-    def __str__(self) -> str:
-        from mr_dask.views.plan import plan_text
+class Splittable(Protocol):
+    """As much of an InputFormat as planning needs."""
 
-        return plan_text(self)
-
-    def _repr_html_(self) -> str:
-        from mr_dask.views.plan import plan_html
-
-        return plan_html(self)
+    def get_splits(self, context: PlanContext) -> Sequence[InputSplit]: ...
 
 
-def make_plan(input_format: InputFormat[Any, Any], context: PlanContext) -> SplitPlan:
+def make_plan(input_format: Splittable, context: PlanContext) -> Plan:
     parse_count(context.parallelism, "parallelism")
     context = replace(context, _layouts=[])
     splits = list(input_format.get_splits(context))
@@ -103,21 +97,13 @@ def make_plan(input_format: InputFormat[Any, Any], context: PlanContext) -> Spli
                 f"{type(input_format).__name__}.get_splits gave a {type(split).__name__}.\n"
                 "Give instances of a subclass of InputSplit."
             )
-    return SplitPlan(splits, context.parallelism, context._layouts)
+    return Plan(splits, context.parallelism, context._layouts)
 
 
 def stored_bytes(splits: Sequence[InputSplit]) -> int:
     """The input's size as stored, which is the same however it was split."""
-    files = {split.path: split.file.length for split in _file_splits(splits)}
-    return sum(files.values()) + sum(split.length for split in splits if not split._file_splits())
-
-
-def input_locations(
-    input_format: InputFormat[Any, Any], splits: Sequence[InputSplit] = ()
-) -> Sequence[Location]:
-    """The paths that the format was given, and the files that they led to."""
-    files = (split.file._location for split in _file_splits(splits) if not split.start)
-    return [*input_format._locations(), *files]
+    files = {split.path: split.file.length for split in file_splits(splits)}
+    return sum(files.values()) + sum(split.length for split in splits if not file_splits([split]))
 
 
 def describe_split(split: InputSplit) -> str:
@@ -131,7 +117,7 @@ def bytes_on_hosts(split: InputSplit) -> Mapping[str, int]:
 def visibility_check(splits: Sequence[InputSplit]) -> Callable[[], None] | None:
     """A call that raises on a worker that cannot see the input. It tries a few folders."""
     by_filesystem: dict[int, dict[str, Location]] = defaultdict(dict)
-    for split in _file_splits(splits):
+    for split in file_splits(splits):
         location = split.file._location
         if len(folders := by_filesystem[id(location.fs)]) < _FOLDERS_CHECKED:
             folders.setdefault(location.path.rpartition("/")[0], location)
@@ -163,24 +149,20 @@ def this_process() -> tuple[str, int]:
     return socket.gethostname(), os.getpid()
 
 
-def _file_splits(splits: Sequence[InputSplit]) -> Iterator[FileSplit]:
-    return (part for split in splits for part in split._file_splits())
-
-
-def _remote_bytes(split: InputSplit) -> int | None:
+def remote_bytes_of(split: InputSplit) -> int | None:
     return split.length - max(held.values()) if (held := split._host_bytes()) else None
 
 
 def _split_fields(split: InputSplit) -> dict[str, Any]:
     parts = [
         {"path": part.path, "start": part.start, "length": part.length}
-        for part in split._file_splits()
+        for part in file_splits([split])
     ]
     return {
         **(parts[0] if len(parts) == 1 else {"parts": parts}),
         "length": split.length,
         "hosts": list(split.hosts),
-        "remote_bytes": _remote_bytes(split),
+        "remote_bytes": remote_bytes_of(split),
         "estimated": split.estimated,
     }
 

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import BinaryIO
 
+from mr_dask.core.context import state_of
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import PipeReducer
 from mr_dask.core.sizes import KIB
@@ -40,7 +41,7 @@ class ShuffleWriter:
         self._router = router
         self._step = combiner
         self._combine, self._stateful = set_up(combiner.function)
-        self._counters = combiner.context._counters
+        self._counters = state_of(combiner.context).counters
         self._monitor = combiner.monitor
         self._budget = budget
         self._block_size = block_size_for(budget)

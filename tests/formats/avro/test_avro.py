@@ -19,7 +19,7 @@ from support.reading import read_all
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import InputError, OutputError, UsageError
 from mr_dask.formats import AvroInputFormat, AvroOutputFormat
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.testing import read_splits
 
 AVRO_CODECS = ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"]

@@ -11,7 +11,7 @@ from support.tables import bad_offsets, batch_rows, read, saved, tolerant, value
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, UsageError
 from mr_dask.formats import CombineFileInputFormat, CsvInputFormat
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import read_split
 from mr_dask.testing import check_input_format, read_splits
 

@@ -11,10 +11,10 @@ from support.reading import read_all
 from support.recordings import HADOOP, recorded
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import StepState, TaskContext
 from mr_dask.core.errors import InputError, OutputError, UsageError
 from mr_dask.formats import SequenceFileInputFormat, SequenceFileOutputFormat
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.storage.codecs.compression import compress
 from mr_dask.testing import read_splits
 
@@ -235,7 +235,9 @@ def test_a_record_that_is_not_of_its_class_is_a_bad_record(tmp_path):
         read(path)
     source = SequenceFileInputFormat(path)
     (split,) = source.get_splits(PlanContext())
-    assert list(source.create_record_reader(split, TaskContext(_max_bad_records=1))) == [(None, 0)]
+    assert list(
+        source.create_record_reader(split, TaskContext(_step=StepState(max_bad_records=1)))
+    ) == [(None, 0)]
 
 
 def test_another_format_or_codec_is_named(tmp_path):

@@ -12,10 +12,10 @@ from mr_dask import ClusterError, InputFormat, InputSplit, UsageError
 from mr_dask.core.sizes import MIB
 from mr_dask.formats import CombineFileInputFormat, IterableInputFormat, TextInputFormat
 from mr_dask.protocol.hypothetical import plan_hypothetical
+from mr_dask.protocol.input import input_locations
 from mr_dask.protocol.planning.plan import (
     bytes_on_hosts,
     describe_split,
-    input_locations,
     stored_bytes,
     visibility_check,
 )

@@ -15,7 +15,7 @@ from mr_dask.core.attempt import Attempt, AttemptCancelled
 from mr_dask.core.errors import InputError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.formats import TextInputFormat
-from mr_dask.protocol.input import PlanContext
+from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.storage.codecs.compression import codec_for
 from mr_dask.storage.listing import list_files
 from mr_dask.storage.location import locate

@@ -1,0 +1,72 @@
+"""What a job asks for, and the chain that it forms with the jobs that feed it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeVar
+
+from mr_dask.core.functions import AnyMapper, AnyReducer
+from mr_dask.formats.multiple_inputs import MultipleInputs
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.output import OutputFormat
+
+J = TypeVar("J", bound="JobDescription")
+
+
+@dataclass(frozen=True, eq=False)
+class JobDescription:
+    """A Job's arguments.
+
+    Attributes:
+        input: An InputFormat, MultipleInputs, or another Job (one without an output).
+        mapper: `mapper(key, value)` yields pairs. Without one, records pass as they are.
+        reducer: `reducer(key, values)` yields pairs. Without one, pairs are only sorted.
+        output: Without one, the pairs come back in `result.records`.
+        combiner: Like a reducer, but run on each map's output, and it must keep its key.
+        partitioner: `partitioner(key, num_reducers)` picks a key's reducer.
+        num_reducers: 0 for no shuffle. By default, one for each 64 MiB of input, up to 1,024.
+        group_prefix: Partition and group tuple keys on this many of their first fields.
+        files: Files and folders for every worker; see `task_context().file`.
+        max_attempts: How often a task may fail before the job does.
+        speculative: Give stragglers a second attempt, which repeats their side effects.
+        max_bad_records: How many records may be skipped for not parsing, or for making the
+            mapper raise.
+    """
+
+    input: InputFormat[Any, Any] | MultipleInputs | JobDescription
+    mapper: AnyMapper | None = None
+    reducer: AnyReducer | None = None
+    output: OutputFormat[Any, Any] | None = None
+    _: KW_ONLY
+    combiner: AnyReducer | None = None
+    partitioner: Callable[[Any, int], int] | None = None
+    num_reducers: int | None = None
+    group_prefix: int | None = None
+    name: str | None = None
+    files: Sequence[str | os.PathLike[str]] = ()
+    max_attempts: int = 4
+    speculative: bool = False
+    max_bad_records: int = 0
+
+
+def inputs_of(job: JobDescription) -> list[tuple[Any, Any]]:
+    """Each format or job that this one reads, with the mapper for it."""
+    given = job.input.inputs if isinstance(job.input, MultipleInputs) else [(job.input, None)]
+    return [(source, job.mapper if mapper is None else mapper) for source, mapper in given]
+
+
+def in_order(last: J) -> list[J]:
+    """Each job once, after those that it reads. Chains can be longer than Python's stack."""
+    ordered: dict[int, J] = {}
+    stack = [last]
+    while stack:
+        feeding = (source for source, _ in inputs_of(stack[-1]))
+        unseen = [s for s in feeding if not isinstance(s, InputFormat) and id(s) not in ordered]
+        if unseen:
+            stack.append(unseen[0])
+        else:
+            job = stack.pop()
+            ordered[id(job)] = job
+    return list(ordered.values())
