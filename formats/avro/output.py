@@ -7,6 +7,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, BinaryIO, Unpack
 
+from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import KIB
@@ -17,8 +18,8 @@ from mr_dask.protocol.commit.committer import Rewrite
 from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
-from mr_dask.protocol.spool import Spool
 from mr_dask.storage.location import PathLike
+from mr_dask.storage.scratch import Spool
 
 _BLOCK_SIZE = 64 * KIB
 
@@ -113,7 +114,7 @@ class _InferringWriter(RecordWriter[Any, Any]):
         self._stream = stream
         self._codec = codec
         self._rows = PickleBuffer()
-        self._blocks = Spool[bytes]()
+        self._blocks = Spool[bytes](current_attempt())
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)

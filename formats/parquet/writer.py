@@ -19,7 +19,7 @@ from mr_dask.formats.common.rows import pair_to_row
 from mr_dask.protocol.commit.committer import Rewrite
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.routing import PartitionBy
-from mr_dask.protocol.spool import Spool
+from mr_dask.storage.scratch import Spool
 
 _MAX_CHUNK_BYTES = MIB
 _MAX_ROW_GROUP_BYTES = 64 * MIB
@@ -49,7 +49,7 @@ class PartWriter(RecordWriter[Any, Any]):
         # Pickled, a row has a known size and is safe from a mapper that reuses its objects.
         self._rows: list[bytes] = []
         self._room = self._chunk_bytes = min(self._budget // 32, _MAX_CHUNK_BYTES)
-        self._tables = Spool[pyarrow.Table](self._budget // 4)
+        self._tables = Spool[pyarrow.Table](current_attempt(), self._budget // 4)
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)

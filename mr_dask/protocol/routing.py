@@ -11,12 +11,13 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
+from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
-from mr_dask.protocol.spool import Spool
+from mr_dask.storage.scratch import Spool
 
 PartitionBy: TypeAlias = str | tuple[str, ...]
 OpenWriter: TypeAlias = Callable[[str], AbstractContextManager[RecordWriter[Any, Any]]]
@@ -133,7 +134,7 @@ class _Overflow(ExitStack):
         self._depth = depth
         self._buffers: dict[int, PickleBuffer] = defaultdict(PickleBuffer)
         self._blocks: dict[int, Spool[bytes]] = defaultdict(
-            lambda: self.enter_context(closing(Spool()))
+            lambda: self.enter_context(closing(Spool(current_attempt())))
         )
 
     def add(self, record: _Routed) -> None:

@@ -16,7 +16,8 @@ from mr_dask.kernel.runs import CorruptRun
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import router_for
 from mr_dask.protocol.reading import closing_if_generator, open_reader
-from mr_dask.tasks.failures import ShuffleUnavailable, explain, local_disk_error
+from mr_dask.storage.scratch import local_disk_error
+from mr_dask.tasks.failures import ShuffleUnavailable, explain
 from mr_dask.tasks.messages import (
     PROGRAM,
     Assignment,

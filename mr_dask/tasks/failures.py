@@ -12,6 +12,7 @@ from mr_dask.core.context import TaskContext, state_of, too_many_bad_records
 from mr_dask.core.errors import MapReduceError, describe_place
 from mr_dask.kernel.calls import Calls
 from mr_dask.storage.location import redact
+from mr_dask.storage.scratch import LocalDiskError
 from mr_dask.tasks.messages import Failure, MissingInput
 from mr_dask.tasks.monitor import Monitor
 
@@ -31,18 +32,6 @@ class ShuffleUnavailable(BaseException):
 
     def __init__(self, missing: MissingInput) -> None:
         self.missing = missing
-
-
-class LocalDiskError(Exception):
-    """A worker's own disk failed. Another worker may do better."""
-
-
-def local_disk_error(error: OSError, attempt: Attempt) -> LocalDiskError:
-    return LocalDiskError(
-        f"Shuffle data cannot be written in {attempt.scratch}: {error.strerror or error}.\n"
-        "Free some space there, or give the workers a larger disk (--local-directory, or Dask's "
-        "temporary-directory setting)."
-    )
 
 
 def explain(error: BaseException, monitor: Monitor) -> Failure:

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -11,10 +11,10 @@ from typing import Any
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.runs import Run, RunWriter
-from mr_dask.tasks.failures import ShuffleUnavailable, local_disk_error
+from mr_dask.storage.scratch import ScratchFile, local_disk_error
+from mr_dask.tasks.failures import ShuffleUnavailable
 from mr_dask.tasks.messages import Holding, MissingInput
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.shuffle.scratch import Scratch, in_memory
 from mr_dask.tasks.shuffle.store import RUN_FIELDS, OpenFiles, unpack_runs
 from mr_dask.tasks.shuffle.writer import block_size_for
 from mr_dask.tasks.workspace import Workspace
@@ -37,7 +37,7 @@ class ShuffleReader:
         self._closing = closing
         self._files = closing.enter_context(OpenFiles())
         self._page_size = max(1024, min(_MAX_PAGE, budget // (4 * _CONCURRENT_FETCHES)))
-        self._scratch = Scratch(monitor.attempt, closing)
+        self._scratch = self._new_scratch()
 
     def merge(self, holdings: Sequence[Holding], partition: int) -> Merger:
         counters = self._monitor.attempt.counters
@@ -95,7 +95,11 @@ class ShuffleReader:
             self._ask(holding.worker, "read_page", (*request, range(at, min(at + size, total))))
             for at in range(0, total, size)
         )
-        read, offset = in_memory(pages) if total <= memory else self._scratch.hold(pages, total)
+        read, offset = (
+            _in_memory(pages)
+            if total <= memory
+            else (self._scratch.read, self._scratch.hold(pages, total))
+        )
         runs, pulse = [], self._monitor.pulse
         for _, serial, _, length, largest in unpack_runs(index):
             if serial in holding.ranks:
@@ -104,6 +108,10 @@ class ShuffleReader:
                 )
             offset += length
         return runs
+
+    def _new_scratch(self) -> ScratchFile:
+        self._closing.callback((scratch := ScratchFile(self._monitor.attempt)).close)
+        return scratch
 
     def _ask(self, worker: str, question: str, arguments: tuple[object, ...]) -> Any:
         return self._workspace.ask(worker, question, arguments, self._monitor)
@@ -122,7 +130,7 @@ class ShuffleReader:
 
     def _merge_pass(self, batches: list[list[Run]]) -> list[Run]:
         # Each pass has its own file, so the disk holds the partition at most twice more.
-        scratch = Scratch(self._monitor.attempt, self._closing)
+        scratch = self._new_scratch()
         pulse = self._monitor.pulse
         explain = partial(local_disk_error, attempt=self._monitor.attempt)
         writer, size = RunWriter(scratch.append, 0, explain, pulse), block_size_for(self._budget)
@@ -134,3 +142,8 @@ class ShuffleReader:
             Run(0, None, scratch.read, offset, length, largest, pulse)
             for _, _, offset, length, largest in unpack_runs(writer.runs)
         ]
+
+
+def _in_memory(pages: Iterable[bytes]) -> tuple[Callable[[int, int], bytes], int]:
+    held = b"".join(pages)
+    return lambda size, offset: held[offset : offset + size], 0

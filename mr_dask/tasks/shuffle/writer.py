@@ -22,7 +22,7 @@ from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.routing import Router
 from mr_dask.kernel.runs import RunWriter
 from mr_dask.kernel.spill import Spill
-from mr_dask.tasks.failures import LocalDiskError, local_disk_error
+from mr_dask.storage.scratch import LocalDiskError, local_disk_error
 from mr_dask.tasks.steps import Pieces, StepRunner, set_up
 
 
