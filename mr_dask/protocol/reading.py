@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
 from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext, using_context
+from mr_dask.core.context import TaskContext, attempt_of, using_context
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.protocol.split import InputSplit
@@ -86,7 +86,7 @@ def read_split(input_format: Readable, split: InputSplit, partition: int = 0) ->
     """All of a split's pairs, outside any job."""
     context = TaskContext(split=split, partition=partition)
     with (
-        current_attempt().as_current(),
+        attempt_of(context).as_current(),
         using_context(context),
         open_reader(input_format, split, context) as reader,
     ):

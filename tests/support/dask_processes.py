@@ -16,6 +16,7 @@ import psutil
 import pytest
 from distributed import Client
 
+from mr_dask.cluster.worker import entry_points as worker_entry_points
 from support.gates import eventually
 from support.servers import wait_until_ready
 
@@ -153,8 +154,8 @@ def leavings(client):
         return [*ours([*dask_scheduler.handlers, *dask_scheduler.plugins]), *dask_scheduler.tasks]
 
     def on_worker(dask_worker):
-        from mr_dask.cluster.worker.entry_points import _memberships as members
-
+        entry_points = sys.modules.get(entry_points_name)
+        members = entry_points._memberships if entry_points else ()
         loaders = (vars(each).get("__loader__") for each in list(sys.modules.values()) if each)
         found = [*dask_worker.handlers, *dask_worker.plugins, *threading.enumerate()]
         found += [*sys.meta_path, *loaders, *os.listdir(dask_worker.local_directory)]
@@ -162,7 +163,7 @@ def leavings(client):
         children = psutil.Process().children() if os.getpid() != client_pid else ()
         return [*ours(found), *dask_worker.state.tasks, *members, *map(str, children)]
 
-    client_pid = os.getpid()
+    client_pid, entry_points_name = os.getpid(), worker_entry_points.__name__
     on_workers = [each for found in client.run(on_worker).values() for each in found]
     return [*client.run_on_scheduler(on_scheduler), *on_workers, *ours(threading.enumerate())]
 

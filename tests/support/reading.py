@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import dask.config
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import StepState, TaskContext, state_of, using_context
+from mr_dask.core.context import StepState, TaskContext, attempt_of, state_of, using_context
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.protocol.reading import open_reader
@@ -54,7 +54,11 @@ def read_skipping(format):
     """The records, and the bad records, when any number of those is allowed."""
     context, pairs = TaskContext(_step=StepState(max_bad_records=1000)), []
     for split in plan_of(format).splits:
-        with attempt_with(), using_context(context), open_reader(format, split, context) as reader:
+        with (
+            attempt_of(context).as_current(),
+            using_context(context),
+            open_reader(format, split, context) as reader,
+        ):
             pairs += reader
     return pairs, state_of(context).bad_records
 
