@@ -10,8 +10,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import KIB, Size, parse_size
 from mr_dask.protocol.file_input import AUTO, FileInputFormat
@@ -143,7 +142,7 @@ def _parse_limit(size: Size | None) -> int | None:
 
 def _in_turn(split: CombinedSplit, context: TaskContext) -> Iterator[InputSplit]:
     """Each part, with the task's path and progress set for it."""
-    attempt = current_attempt()
+    attempt = attempt_of(context)
     done = attempt.bytes_done
     for part in split.splits:
         context.path, attempt.record_offset = getattr(part, "path", None), None

@@ -12,8 +12,7 @@ from typing import Any, BinaryIO, TypedDict, final
 from fsspec.core import split_protocol
 from fsspec.implementations.local import LocalFileSystem
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of, state_of
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import MIB
 from mr_dask.protocol.commit.claim import RunFolder
@@ -115,7 +114,8 @@ class FileOutputFormat(OutputFormat[K, V]):
     def _write_attempt(
         self, pairs: Iterable[tuple[K, V]], context: TaskContext
     ) -> list[StagedPart]:
-        files = AttemptFiles(self._run_folder(current_attempt().run_id))
+        attempt = attempt_of(context)
+        files = AttemptFiles(self._run_folder(attempt.run_id), attempt)
         open_part = partial(self._open_part, files, context)
         with files.kept_on_success():
             if self.partition_by:
@@ -136,8 +136,9 @@ class FileOutputFormat(OutputFormat[K, V]):
     ) -> Iterator[RecordWriter[K, V]]:
         file = files.create(_ROUTED_UPLOAD_BYTES if self.partition_by else UPLOAD_BYTES)
         with file.stream() as stored, self._compressing(stored) as stream:
-            with self._sharing_memory():
-                writer = self.create_writer(stream, context)
+            share = self._sharing_memory(context)
+            with attempt_of(share).as_current():
+                writer = self.create_writer(stream, share)
             try:
                 yield writer
             except BaseException:
@@ -146,7 +147,7 @@ class FileOutputFormat(OutputFormat[K, V]):
                     writer.close()
                 raise
             writer.close()
-        name = f"part-{current_attempt().task_name}{self.suffix}{self._codec_suffix}"
+        name = f"part-{attempt_of(context).task_name}{self.suffix}{self._codec_suffix}"
         path = posixpath.join(subfolder, name)
         files.parts.append(StagedPart(file.name, path, file.size, self._summarize(writer)))
 
@@ -155,13 +156,13 @@ class FileOutputFormat(OutputFormat[K, V]):
             return nullcontext(stream)
         return closing(compressing(stream, self._outer_codec))
 
-    def _sharing_memory(self) -> AbstractContextManager[object]:
+    def _sharing_memory(self, context: TaskContext) -> TaskContext:
         """Writers size their buffers by the attempt's budget, which routed ones have to share."""
         if not self.partition_by:
-            return nullcontext()
-        attempt = current_attempt()
-        share = attempt.memory_budget // MAX_OPEN_WRITERS
-        return replace(attempt, memory_budget=share).as_current()
+            return context
+        attempt = attempt_of(context)
+        share = replace(attempt, memory_budget=attempt.memory_budget // MAX_OPEN_WRITERS)
+        return replace(context, _step=replace(state_of(context), attempt=share))
 
 
 def _absolute(path: PathLike) -> str:

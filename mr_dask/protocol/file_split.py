@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
 from typing import Any, BinaryIO, TypeVar, cast
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt, current_attempt
 from mr_dask.core.context import TaskContext, current_context
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import KIB
@@ -59,12 +59,15 @@ class FileSplit(InputSplit):
 
     def open(self) -> BinaryIO:
         """The whole file, decompressed and seekable, standing at `start`."""
+        attempt = current_attempt()
         if self._index:
-            plain = self._index.open(self.file, self.start)
-            return io.BufferedReader(_ShowingProgress(plain, self.start))
+            plain = self._index.open(self.file, self.start, attempt)
+            return io.BufferedReader(_ShowingProgress(plain, self.start, attempt))
         if self.file.compression is None:
-            return open_stored(self.file, self.start, None if self.whole else self.end)
-        stream = decompressing(open_stored(self.file), self.file.compression, self.path)
+            return open_stored(self.file, attempt, self.start, None if self.whole else self.end)
+        stream = decompressing(
+            open_stored(self.file, attempt), self.file.compression, self.path, attempt
+        )
         if self.start:
             stream.seek(self.start)
         return stream
@@ -151,9 +154,9 @@ def mark_bytes(mark: bytes | str, name: str, encoding: str = "utf-8") -> bytes:
 class _ShowingProgress(RawReader):
     """Counts progress in plain bytes, in place of the stored ones that are read beneath it."""
 
-    def __init__(self, plain: Any, start: int) -> None:
+    def __init__(self, plain: Any, start: int, attempt: Attempt) -> None:
         self._plain = plain
-        self._attempt = current_attempt()
+        self._attempt = attempt
         self._origin = start - self._attempt.bytes_done
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar, cast
 
-from mr_dask.core.attempt import Attempt, current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage import http
@@ -25,11 +25,12 @@ _LARGEST_REQUEST = 8 * MIB
 _RETRY_DELAYS = (0.1, 0.4, 1.6)
 
 
-def open_stored(file: FileStatus, start: int = 0, end: int | None = None) -> BinaryIO:
+def open_stored(
+    file: FileStatus, attempt: Attempt, start: int = 0, end: int | None = None
+) -> BinaryIO:
     """The whole file, seekable, standing at `start`. Reading ahead stops at `end`."""
-    attempt = current_attempt()
     if not file._ranged:
-        stream = open_pieces(lambda offset: (0, _download(file, attempt)), io.BytesIO())
+        stream = open_pieces(lambda offset: (0, _download(file, attempt)), io.BytesIO(), attempt)
         stream.seek(start)
         return stream
     kind = _LocalFile if file._location.is_local else _RemoteFile

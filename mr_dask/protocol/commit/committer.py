@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, TypeAlias
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import MapReduceError, OutputError
 from mr_dask.core.settings import load_settings
 from mr_dask.core.sizes import MIB
@@ -96,7 +97,7 @@ class FileCommitter(OutputCommitter):
 
     def _rewritten(self, part: StagedPart, rewrite: Rewrite) -> StagedPart:
         source = self._run.location / part.staged_name
-        file = StagedFile(self._run, f"{part.staged_name}.rewritten", UPLOAD_BYTES)
+        file = StagedFile(self._run, f"{part.staged_name}.rewritten", UPLOAD_BYTES, Attempt())
         with source.fs.open(source.path, "rb") as old, file.stream() as new:
             rewrite(old, new)
         return replace(part, staged_name=file.name, size=file.size)

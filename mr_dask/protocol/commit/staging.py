@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, cast
 
 from fsspec.spec import AbstractBufferedFile
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.commit.claim import RunFolder
 from mr_dask.storage.stores import explaining
@@ -34,12 +34,12 @@ class StagedPart:
 class StagedFile(io.RawIOBase):
     """A file being written. It counts its bytes, and its failures are OutputErrors."""
 
-    def __init__(self, run: RunFolder, name: str, upload_bytes: int) -> None:
+    def __init__(self, run: RunFolder, name: str, upload_bytes: int, attempt: Attempt) -> None:
         self.name = name
         self.size = 0
         self._run = run
         self._location = run.location / name
-        self._attempt = current_attempt()
+        self._attempt = attempt
         self._file: Any = None
         with explaining(run.output.url, "create a file", retriable=True):
             self._file = self._location.fs.open(self._location.path, "wb", block_size=upload_bytes)
@@ -91,15 +91,15 @@ class StagedFile(io.RawIOBase):
 class AttemptFiles:
     """The files of one attempt. They all go if it fails, or ends too late."""
 
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, attempt: Attempt) -> None:
         self.parts: list[StagedPart] = []
         self._run = run
-        self._attempt = current_attempt()
+        self._attempt = attempt
         self._files: list[StagedFile] = []
 
     def create(self, upload_bytes: int) -> StagedFile:
         name = f"{self._attempt.task_name}.{self._attempt.serial}.{len(self._files)}"
-        self._files.append(StagedFile(self._run, name, upload_bytes))
+        self._files.append(StagedFile(self._run, name, upload_bytes, self._attempt))
         return self._files[-1]
 
     @contextmanager

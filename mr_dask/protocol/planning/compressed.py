@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from contextlib import suppress
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.splitting import FileLayout, count_splits
@@ -67,7 +68,7 @@ def build_indexes(layouts: Sequence[FileLayout], context: PlanContext) -> None:
 
 def _guess_plain_length(file: FileStatus) -> int:
     """From how much the file's first bytes expand."""
-    with open_stored(file, 0, _STORED_SAMPLE) as stored:
+    with open_stored(file, Attempt(), 0, _STORED_SAMPLE) as stored:
         source = Source(_Trickle(stored.read(_STORED_SAMPLE)), _PLAIN_SAMPLE)
     plain = used = 0
     # The sample is cut off. Real damage is for the reader to report, with its place.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, UsageError, describe_place
 from mr_dask.storage.codecs import decoders, encoders
 from mr_dask.storage.codecs.decoders import PIECE_SIZE, DecodeError, Source, join_within
@@ -67,9 +67,9 @@ def suffix_of(codec: str | None) -> str:
     return "" if codec is None else _codec(codec).suffix
 
 
-def decompressing(stream: BinaryIO, codec: str, path: str) -> BinaryIO:
+def decompressing(stream: BinaryIO, codec: str, path: str, attempt: Attempt) -> BinaryIO:
     """The plain bytes of `stream`, which is closed with it. Seeking back decodes afresh."""
-    source = Source(stream, current_attempt().settings.max_record_size)
+    source = Source(stream, attempt.settings.max_record_size)
 
     def from_the_start() -> Iterator[bytes]:
         if source.offset:
@@ -77,7 +77,7 @@ def decompressing(stream: BinaryIO, codec: str, path: str) -> BinaryIO:
         with explaining(source, codec, path):
             yield from decode(source, codec)
 
-    return open_pieces(lambda offset: (0, from_the_start()), stream)
+    return open_pieces(lambda offset: (0, from_the_start()), stream, attempt)
 
 
 def decode(source: Source, codec: str) -> Iterator[bytes]:

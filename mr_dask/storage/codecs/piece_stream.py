@@ -5,23 +5,23 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, TypeAlias
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.storage.raw_reader import RawReader
 
 # Given an offset: a place at or before it, and the bytes from there on, which are made lazily.
 Resume: TypeAlias = Callable[[int], tuple[int, Iterator[bytes]]]
 
 
-def open_pieces(resume: Resume, stored: BinaryIO) -> BinaryIO:
+def open_pieces(resume: Resume, stored: BinaryIO, attempt: Attempt) -> BinaryIO:
     """A buffered file of the bytes that `resume` makes from `stored`, which it closes."""
-    return io.BufferedReader(_PieceStream(resume, stored))
+    return io.BufferedReader(_PieceStream(resume, stored, attempt))
 
 
 class _PieceStream(RawReader):
-    def __init__(self, resume: Resume, stored: BinaryIO) -> None:
+    def __init__(self, resume: Resume, stored: BinaryIO, attempt: Attempt) -> None:
         self._stored = stored
         self._resume = resume
-        self._attempt = current_attempt()
+        self._attempt = attempt
         self._pieces: Iterator[bytes] | None = None
         self._piece = b""
         self._piece_start = 0

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import BinaryIO
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt, current_attempt
 from mr_dask.core.errors import InputError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage.codecs.compression import explaining
@@ -56,9 +56,9 @@ class SeekIndex:
         """About where this range is stored. Ranges that meet give stored ranges that meet."""
         return self._stored_offset(start), self._stored_offset(end)
 
-    def open(self, file: FileStatus, offset: int) -> BinaryIO:
+    def open(self, file: FileStatus, offset: int, attempt: Attempt) -> BinaryIO:
         """The whole file's plain bytes, seekable, standing at `offset`."""
-        stream = _open(file, self.points, self.length, self.stored_end)
+        stream = _open(file, attempt, self.points, self.length, self.stored_end)
         stream.seek(offset)
         return stream
 
@@ -87,15 +87,16 @@ def seek_indexes(
 
 
 def build_index(file: FileStatus) -> SeekIndex:
-    """Decode the whole file once, checking it on the way."""
-    with _open(file, (START,)) as stream:
+    """Decode the whole file once, checking it on the way. This is all that its task does."""
+    attempt = current_attempt()
+    with _open(file, attempt, (START,)) as stream:
         length = len(stream.read(_SMALL_FILE))
     if length < _SMALL_FILE:
         return SeekIndex(length, file.length)
-    found = find_points(file, str(file.compression))
+    found = find_points(file, str(file.compression), attempt)
     points = (START, *(point for point in found if point.offset))
     # Our decoder has the last word on the length. It sees a cut-off end, and places any damage.
-    with _open(file, points) as stream:
+    with _open(file, attempt, points) as stream:
         length = stream.seek(0, io.SEEK_END)
     return SeekIndex(length, file.length, points)
 
@@ -120,13 +121,14 @@ def _find(points: tuple[SeekPoint, ...], offset: int) -> int:
 
 def _open(
     file: FileStatus,
+    attempt: Attempt,
     points: tuple[SeekPoint, ...],
     length: int | None = None,
     stored_end: int | None = None,
 ) -> BinaryIO:
     codec = str(file.compression)
-    stored = open_stored(file, 0, stored_end)
-    source = Source(stored, current_attempt().settings.max_record_size)
+    stored = open_stored(file, attempt, 0, stored_end)
+    source = Source(stored, attempt.settings.max_record_size)
 
     def pieces_from(point: SeekPoint) -> Iterator[bytes]:
         offset = point.offset
@@ -141,4 +143,4 @@ def _open(
         point = points[_find(points, offset)]
         return point.offset, pieces_from(point)
 
-    return open_pieces(resume, stored)
+    return open_pieces(resume, stored, attempt)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.sizes import MIB
 from mr_dask.storage.ranges import open_stored
 from mr_dask.storage.status import FileStatus
@@ -49,7 +50,7 @@ def store(file: FileStatus, entry: Any) -> None:
 
 def _entry(file: FileStatus) -> Path:
     # The tail tells apart files whose times were preserved, or whose server gives no version.
-    with open_stored(file, max(file.length - _TAIL_SIZE, 0)) as stored:
+    with open_stored(file, Attempt(), max(file.length - _TAIL_SIZE, 0)) as stored:
         identity = (file.path, file.length, file._version, file.compression, stored.read())
     name = f"v{_FORMAT_VERSION}-{hashlib.sha256(repr(identity).encode()).hexdigest()}"
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

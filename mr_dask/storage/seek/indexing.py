@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any, BinaryIO, cast
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.storage.ranges import open_stored
 from mr_dask.storage.seek import index_process
 from mr_dask.storage.seek.points import SeekPoint
@@ -18,7 +18,7 @@ _MAX_THREADS = 8
 _MIN_GZIP_THREADS = 4
 
 
-def find_points(file: FileStatus, codec: str) -> list[SeekPoint]:
+def find_points(file: FileStatus, codec: str, attempt: Attempt) -> list[SeekPoint]:
     """Empty if rapidgzip gave up. It does not notice every kind of damage at a file's end."""
     # -P keeps the program's neighbours, such as compression.py, from hiding standard modules.
     command = [sys.executable, "-P", index_process.__file__]
@@ -27,11 +27,11 @@ def find_points(file: FileStatus, codec: str) -> list[SeekPoint]:
         command.append(file._location.path)
     pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
     with (
-        open_stored(file) as stored,
+        open_stored(file, attempt) as stored,
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=quiet) as process,
     ):
         try:
-            points = list(_serve(process, stored))
+            points = list(_serve(process, stored, attempt))
             return points if process.wait() == 0 else []
         finally:
             process.kill()
@@ -45,8 +45,9 @@ def _threads(codec: str) -> int:
     return min(int(CPU_COUNT), _MAX_THREADS)
 
 
-def _serve(process: "subprocess.Popen[bytes]", stored: BinaryIO) -> Iterator[SeekPoint]:
-    attempt = current_attempt()
+def _serve(
+    process: "subprocess.Popen[bytes]", stored: BinaryIO, attempt: Attempt
+) -> Iterator[SeekPoint]:
     answers = cast(IO[bytes], process.stdin)
     for kind, *fields in _messages(cast(IO[bytes], process.stdout)):
         attempt.signs_of_life += 1

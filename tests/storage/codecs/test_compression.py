@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.recordings import HADOOP, recorded
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, UsageError
 from mr_dask.core.sizes import GIB, MIB
 from mr_dask.storage.codecs.compression import (
@@ -51,7 +52,7 @@ class Trickle(io.BytesIO):
 
 
 def read(stored, codec):
-    with decompressing(io.BytesIO(stored), codec, "d/f") as stream:
+    with decompressing(io.BytesIO(stored), codec, "d/f", Attempt()) as stream:
         return stream.read()
 
 
@@ -83,7 +84,7 @@ def test_other_libraries_agree_in_both_directions(codec, plain):
 @given(members=st.lists(st.binary(max_size=40), max_size=4), step=st.integers(1, 30))
 def test_members_are_joined_however_the_bytes_arrive(codec, members, step):
     stored = b"".join(compress(member, codec) for member in members)
-    assert decompressing(Trickle(stored, step), codec, "f").read() == b"".join(members)
+    assert decompressing(Trickle(stored, step), codec, "f", Attempt()).read() == b"".join(members)
 
 
 @pytest.mark.parametrize("step", range(1, 40))
@@ -91,7 +92,7 @@ def test_a_gzip_header_with_every_optional_field_may_arrive_in_pieces(step):
     header = b"\x1f\x8b\x08\x1e" + bytes(6) + b"\x06\0AB\x02\0xy" + b"name\0comment\0"
     header += zlib.crc32(header).to_bytes(4, "little")[:2]
     member = header + gzip.compress(b"abc")[10:]
-    assert decompressing(Trickle(member * 3, step), "gzip", "f").read() == b"abc" * 3
+    assert decompressing(Trickle(member * 3, step), "gzip", "f", Attempt()).read() == b"abc" * 3
 
 
 @pytest.mark.parametrize("codec", ["zstd", "lz4"])
@@ -147,7 +148,7 @@ def test_a_changed_byte_never_gives_other_data(codec):
 
 
 def test_reading_on_after_an_error_fails_again():
-    stream = decompressing(io.BytesIO(gzip.compress(TEXT)[:-6]), "gzip", "f")
+    stream = decompressing(io.BytesIO(gzip.compress(TEXT)[:-6]), "gzip", "f", Attempt())
     for _ in range(2):
         with pytest.raises(InputError):
             stream.read()
@@ -161,7 +162,7 @@ def test_memory_stays_flat_however_far_a_file_expands(codec, size):
     stored = io.BytesIO(compress(bytes(16 * MIB), codec) * (size // (16 * MIB)))
     tracemalloc.start()
     try:
-        with decompressing(stored, codec, "f") as stream:
+        with decompressing(stored, codec, "f", Attempt()) as stream:
             total = sum(map(len, iter(lambda: stream.read(MIB), b"")))
         _, peak = tracemalloc.get_traced_memory()
     finally:
@@ -192,7 +193,7 @@ def test_a_zstd_window_past_the_record_limit_needs_a_higher_limit():
 
 
 def test_the_plain_bytes_are_seekable():
-    stream = decompressing(io.BytesIO(gzip.compress(TEXT)), "gzip", "f")
+    stream = decompressing(io.BytesIO(gzip.compress(TEXT)), "gzip", "f", Attempt())
     assert stream.seek(0, io.SEEK_END) == len(TEXT)
     for offset in random.Random(0).sample(range(len(TEXT) + 9), 20):
         stream.seek(offset)

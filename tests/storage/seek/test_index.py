@@ -71,7 +71,9 @@ def read_in_parts(file, index, count):
     edges = [index.length * n // count for n in range(count + 1)]
     pieces = []
     for start, end in pairwise(edges):
-        with pickle.loads(pickle.dumps(index.part(start, end))).open(file, start) as stream:
+        with pickle.loads(pickle.dumps(index.part(start, end))).open(
+            file, start, Attempt()
+        ) as stream:
             pieces.append(stream.read(end - start if end < index.length else -1))
     return b"".join(pieces)
 
@@ -94,7 +96,7 @@ def test_ranges_read_through_their_parts_of_the_index_join_to_the_file(tmp_path,
     assert len(index.points) > 2
     assert read_in_parts(file, index, 7) == plain
     for point in index.points:
-        with index.open(file, point.offset) as stream:
+        with index.open(file, point.offset, Attempt()) as stream:
             assert stream.read(70_000) == plain[point.offset : point.offset + 70_000]
 
 
@@ -122,7 +124,7 @@ def test_a_part_holds_few_points_and_yet_reaches_the_whole_file(tmp_path):
     index = build_index(file)
     part = index.part(500_000, 500_001)
     assert len(part.points) <= 4 < len(index.points)
-    with part.open(file, 500_000) as stream:
+    with part.open(file, 500_000, Attempt()) as stream:
         assert stream.read() == TEXT[500_000:MIB]
         stream.seek(0)
         assert stream.read(10) == TEXT[:10]
@@ -183,8 +185,8 @@ def test_a_large_file_that_cannot_be_indexed_is_read_whole(tmp_path):
 
 def test_a_cancelled_attempt_stops_indexing(tmp_path):
     file = stored(tmp_path / "f.gz", gzip.compress(bytes(16 * MIB), 1) * 8)
-    with Attempt(cancelled=True).as_current(), pytest.raises(AttemptCancelled):
-        indexing.find_points(file, "gzip")
+    with pytest.raises(AttemptCancelled):
+        indexing.find_points(file, "gzip", Attempt(cancelled=True))
 
 
 def test_an_index_is_reused_until_its_file_changes(tmp_path, cache):
