@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 import numbers
 import os
-import reprlib
 from collections import Counter
 from typing import Any
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
+from mr_dask.core.showing import brief
 from mr_dask.description import JobDescription, inputs_of
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
@@ -89,7 +89,7 @@ def _check_count(name: str, given: Any, least: int, most: int | None = None) -> 
 
 def _refuse(name: str, given: Any, remedy: str) -> None:
     text = redact(given) if isinstance(given, str) else given
-    shown = getattr(given, "__qualname__", None) or reprlib.repr(text)
+    shown = getattr(given, "__qualname__", None) or brief(text)
     if inspect.isfunction(given):
         shown += f"({', '.join(inspect.signature(given).parameters)})"
     raise UsageError(f"The job's {name} cannot be {shown}.\n{remedy}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import InputError, UsageError, describe_place
+from mr_dask.core.showing import brief
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name
 from mr_dask.formats.common.rows import parse_delimiter
 from mr_dask.formats.csv.layout import (
@@ -152,9 +152,9 @@ class CsvInputFormat(FileInputFormat[int, Any]):
     def _wrong_width(
         self, cells: Sequence[str], layout: Layout, path: str, offset: int
     ) -> InputError:
-        first = f"the header, {reprlib.repr(layout.names)}," if self.header else "the first row"
+        first = f"the header, {brief(layout.names)}," if self.header else "the first row"
         return InputError(
-            f"{describe_place(path, offset)}: the row {reprlib.repr(cells)} is {len(cells)} wide, "
+            f"{describe_place(path, offset)}: the row {brief(cells)} is {len(cells)} wide, "
             f"but {first} is {len(layout.names)} wide.\n{SKIP_ROWS_REMEDY} If the delimiter is "
             f"not {chr(layout.delimiter)!r}, give it (--delimiter). To skip such rows, set "
             "max_bad_records (--max-bad-records)."

@@ -2,13 +2,13 @@
 
 import codecs
 import re
-import reprlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import InputError, describe_place
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB, format_size
 from mr_dask.formats.common.encodings import undecodable
 from mr_dask.kernel.csv_scan import Rows, State, scan
@@ -111,7 +111,7 @@ def _layout_of(head: bytes, is_whole: bool, dialect: Dialect, path: str) -> Layo
         raise undecodable_row(head[offset:end], path, offset, dialect) from None
     if _is_title(names, samples[delimiter][1:]):
         raise InputError(
-            f"{describe_place(path, offset)}: the first row, {reprlib.repr(names)}, names too few "
+            f"{describe_place(path, offset)}: the first row, {brief(names)}, names too few "
             f"of the columns to be a header.\n{SKIP_ROWS_REMEDY} If there is no header, pass "
             "header=False (--no-header)."
         )

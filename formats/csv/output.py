@@ -2,13 +2,13 @@
 
 import csv
 import re
-import reprlib
 from collections.abc import Sequence
 from numbers import Number
 from typing import Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError
+from mr_dask.core.showing import brief
 from mr_dask.formats.common.rows import pair_to_row, parse_columns, parse_delimiter
 from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
@@ -79,7 +79,7 @@ class _CsvWriter(RecordWriter[Any, Any]):
         cells = self._empty_row | row
         if len(cells) > len(self._empty_row):
             raise OutputError(
-                f"The row {reprlib.repr(row)} has a column, {list(cells)[-1]!r}, that is not among "
+                f"The row {brief(row)} has a column, {list(cells)[-1]!r}, that is not among "
                 f"{list(self._empty_row)}.\nList every column in CsvOutputFormat(columns=[...]). "
                 "To rename columns, yield None and a dict by the names that you want."
             )
@@ -104,7 +104,7 @@ class _CsvWriter(RecordWriter[Any, Any]):
             self._stream.write(f"{line}\n".encode())
         except UnicodeError as error:
             raise OutputError(
-                f"The row {reprlib.repr(row)} is not UTF-8 text: {error.args[-1]}.\n"
+                f"The row {brief(row)} is not UTF-8 text: {error.args[-1]}.\n"
                 "Decode or escape the cell, or write Parquet, which holds bytes."
             ) from None
 

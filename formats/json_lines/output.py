@@ -2,12 +2,12 @@
 
 import json
 import math
-import reprlib
 from collections import Counter
 from typing import Any, BinaryIO
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError
+from mr_dask.core.showing import brief
 from mr_dask.formats.common.rows import pair_to_row
 from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.output import RecordWriter
@@ -40,7 +40,7 @@ class _JsonLinesWriter(RecordWriter[Any, Any]):
             line = self._line_of(row)
         except (TypeError, ValueError, RecursionError) as error:
             raise OutputError(
-                f"{reprlib.repr(row)} cannot be written as JSON: {error}.\n"
+                f"{brief(row)} cannot be written as JSON: {error}.\n"
                 "Yield text, numbers, dates, and lists and dicts of these, with keys of one type."
             ) from None
         self._stream.write(line + b"\n")

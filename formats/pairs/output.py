@@ -1,11 +1,11 @@
 """Any keys and values, kept unchanged for a later run."""
 
-import reprlib
 from typing import Any, BinaryIO
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB, format_size
 from mr_dask.formats.pairs.layout import stored_block
 from mr_dask.protocol.file_output import FileOutputFormat
@@ -36,7 +36,7 @@ class _PairsWriter(RecordWriter[Any, Any]):
             stored = stored_block(self._pending.take())
             if len(stored) > self._limit:
                 raise UsageError(
-                    f"The pair with the key {reprlib.repr(key)} makes a block of over "
+                    f"The pair with the key {brief(key)} makes a block of over "
                     f"{format_size(self._limit)}, which could not be read back.\n"
                     "Yield smaller values, or raise mr-dask.max-record-size."
                 )

@@ -1,7 +1,6 @@
 """Writes Parquet parts whose schema is known only after the last row."""
 
 import pickle
-import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -13,6 +12,7 @@ import pyarrow.parquet
 
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import OutputError
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
 from mr_dask.formats.common.arrow import MISFITS, conform, table_of
 from mr_dask.formats.common.rows import pair_to_row
@@ -153,8 +153,8 @@ def _without_folder_columns(
     for name, field in zip(_folder_columns(partition_by), fields, strict=False):
         if (cell := row.pop(name, field)) is not field and cell != field:
             raise OutputError(
-                f"A row whose {name!r} is {reprlib.repr(cell)} would go to the folder for "
-                f"{reprlib.repr(field)}.\n"
+                f"A row whose {name!r} is {brief(cell)} would go to the folder for "
+                f"{brief(field)}.\n"
                 "Give partition_by (--partition-by) a name that is not a column's."
             )
     return row

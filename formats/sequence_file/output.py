@@ -1,7 +1,6 @@
 """Writes Hadoop's SequenceFiles."""
 
 import os
-import reprlib
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, Literal, TypeAlias, Unpack
@@ -9,6 +8,7 @@ from typing import Any, BinaryIO, Literal, TypeAlias, Unpack
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError, UsageError
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.formats.common.container import MARKER_SIZE
 from mr_dask.formats.sequence_file.writables import (
@@ -178,6 +178,6 @@ def _java_name(name: str | None) -> str | None:
 
 def _misfit(key: Any, value: Any, problem: str) -> OutputError:
     return OutputError(
-        f"The pair {reprlib.repr((key, value))} {problem}.\n"
+        f"The pair {brief((key, value))} {problem}.\n"
         "Yield one kind of str, bytes, number, bool or None, or pass key_class and value_class."
     )

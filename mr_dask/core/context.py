@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from mr_dask.core.attempt import Attempt, current_attempt
 from mr_dask.core.errors import InputError, UsageError, describe_place
+from mr_dask.core.showing import brief
 
 T = TypeVar("T")
 
@@ -78,7 +79,7 @@ class TaskContext:
     def increment(self, name: str, by: int = 1) -> None:
         """Add to a counter. Only the winning attempt of each task counts."""
         if not isinstance(name, str):
-            raise UsageError(f"A counter's name cannot be {name!r}.\nGive a string.")
+            raise UsageError(f"A counter's name cannot be {brief(name)}.\nGive a string.")
         self._step.counters[name] += operator.index(by)
 
     def file(self, name: str) -> str:

@@ -1,9 +1,8 @@
 """The loop that calls a mapper or reducer on each record, and checks what it gives back."""
 
-import reprlib
-
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 
 cdef object END = object()
 cdef object NOTHING = iter(())
@@ -101,6 +100,6 @@ cpdef tuple as_pair(object item, str role):
 
 cdef object not_pairs(object found, str role, str verb):
     return UsageError(
-        f"The {role} {verb} {reprlib.repr(found)} where (key, value) pairs belong.\n"
+        f"The {role} {verb} {brief(found)} where (key, value) pairs belong.\n"
         "Write `yield key, value`, or return a list of pairs: [(key, value)]."
     )

@@ -1,6 +1,6 @@
 """Combiners and reducers that the collector can apply to numbers as they arrive."""
 
-import reprlib
+from mr_dask.core.showing import brief
 from numbers import Integral
 
 
@@ -41,7 +41,7 @@ cdef inline object first_term(object value):
     if value is None:
         raise TypeError("Sum() got None. Leave such pairs out, or yield 0 in its place.")
     if isinstance(value, tuple):
-        raise TypeError(f"Sum() got {reprlib.repr(value)}. Add up tuples in your own function.")
+        raise TypeError(f"Sum() got {brief(value)}. Add up tuples in your own function.")
     try:
         return exact(0 + value)
     except TypeError:

@@ -11,9 +11,9 @@ from mr_dask.kernel.segments cimport Segment, put_segment
 from mr_dask.kernel.values cimport get_value, put_value
 
 import heapq
-import reprlib
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 
 cdef enum:
     HEAVIEST_KEYS = 5
@@ -206,8 +206,8 @@ def combined_blocks(Groups groups not None, Calls combined not None, size_t bloc
             put_key(pair[0], order, shape, 0)
             if compare(contents(order), segment.key):
                 raise UsageError(
-                    f"The combiner changed the key {reprlib.repr(combined.key)} to "
-                    f"{reprlib.repr(pair[0])}.\nA combiner must yield the key that it was given."
+                    f"The combiner changed the key {brief(combined.key)} to "
+                    f"{brief(pair[0])}.\nA combiner must yield the key that it was given."
                 )
         value.truncate(0)
         put_value(pair[1], value, groups.pickler)

@@ -22,7 +22,6 @@ from mr_dask.kernel.buffers cimport (
 )
 
 import math
-import reprlib
 import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 from enum import Enum
@@ -30,6 +29,7 @@ from zoneinfo import ZoneInfo
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
+from mr_dask.core.showing import brief
 
 cdef enum:
     MAX_DEPTH = 100
@@ -189,7 +189,7 @@ cdef object from_numpy(object key):
         if not isinstance(key.item(), numpy.generic):
             return key.item()
     raise UsageError(
-        f"A key cannot be of type {type(key).__name__}: {reprlib.repr(key)}.\n{remedy_for(key)}"
+        f"A key cannot be of type {type(key).__name__}: {brief(key)}.\n{remedy_for(key)}"
     )
 
 

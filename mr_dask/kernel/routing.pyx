@@ -7,9 +7,9 @@ from mr_dask.kernel.buffers cimport Buffer, compare, contents, sort_prefix, span
 from mr_dask.kernel.keys cimport BYTES, END, STR, get_group, group_of, put_key
 
 import operator
-import reprlib
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 
 
 cdef class Router:
@@ -99,6 +99,6 @@ cdef class FunctionRouter(Router):
         if hasattr(partition, "__index__") and 0 <= operator.index(partition) < self.partitions:
             return operator.index(partition)
         raise UsageError(
-            f"The partitioner returned {reprlib.repr(partition)} for {reprlib.repr(group)}.\n"
+            f"The partitioner returned {brief(partition)} for {brief(group)}.\n"
             f"Return a whole number from 0 to {self.partitions - 1}."
         )

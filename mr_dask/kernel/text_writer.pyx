@@ -1,7 +1,5 @@
 """Turns pairs into lines of text, with no Python call for ASCII text, bytes and small int."""
 
-import reprlib
-
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsEncodedString
@@ -12,6 +10,7 @@ from mr_dask.kernel.buffers cimport (
 )
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 
 
 cdef extern from *:
@@ -128,13 +127,13 @@ cdef bytes encode(field):
         return PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape")
     except UnicodeEncodeError:
         raise UsageError(
-            f"{reprlib.repr(text)} holds a lone surrogate, which UTF-8 cannot express.\n"
+            f"{brief(text)} holds a lone surrogate, which UTF-8 cannot express.\n"
             "Encode the text yourself, and yield bytes."
         ) from None
 
 
 def refuse_line_break(field):
     raise UsageError(
-        f"{reprlib.repr(field)} holds a line break, so it would not read back as one line.\n"
+        f"{brief(field)} holds a line break, so it would not read back as one line.\n"
         "Strip it, write JSON Lines, or pass allow_line_breaks=True (--allow-line-breaks)."
     )

@@ -1,13 +1,13 @@
 """The built-in answers to which reducer a key goes to. Any `f(key, num_reducers)` will do too."""
 
 import operator
-import reprlib
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 from mr_dask.kernel.routing import FunctionRouter, RangeRouter, Router
 
 
@@ -78,7 +78,7 @@ class HadoopPartitioner:
             return (_HASH_CODES[self.writable](key) & 0x7FFFFFFF) % num_reducers
         except (TypeError, OverflowError, struct.error):
             raise UsageError(
-                f"The key {reprlib.repr(key)} does not fit {self.writable}.\n"
+                f"The key {brief(key)} does not fit {self.writable}.\n"
                 "Yield keys of that type, or use another partitioner."
             ) from None
 

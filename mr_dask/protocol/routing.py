@@ -3,7 +3,6 @@
 import datetime
 import numbers
 import re
-import reprlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
@@ -14,6 +13,7 @@ from urllib.parse import quote
 from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
@@ -49,7 +49,7 @@ def folder_for(key: Any, partition_by: PartitionBy) -> str:
         return _folder_name(partition_by, _text_of(key))
     if not isinstance(key, tuple) or len(key) < len(partition_by):
         raise UsageError(
-            f"The key {reprlib.repr(key)} has no field for each of partition_by="
+            f"The key {brief(key)} has no field for each of partition_by="
             f"{list(partition_by)}.\n"
             "Yield tuples as keys, or give partition_by (--partition-by) one name for the key."
         )
@@ -66,7 +66,7 @@ def _text_of(field: Any) -> str | bytes | None:
     if isinstance(field, numbers.Number | datetime.date):
         return str(field)
     raise UsageError(
-        f"A folder cannot be named after the {type(field).__name__} {reprlib.repr(field)}.\n"
+        f"A folder cannot be named after the {type(field).__name__} {brief(field)}.\n"
         "Use text, numbers or dates as keys, and for tuples give partition_by "
         "(--partition-by) a list of names."
     )
@@ -77,7 +77,7 @@ def _folder_name(column: str, text: str | bytes | None) -> str:
     name = f"{column}={_escaped(text)}"
     if len(name.encode()) > _MAX_NAME_BYTES:
         raise UsageError(
-            f"The key {reprlib.repr(text)} makes a folder name of over {_MAX_NAME_BYTES} bytes.\n"
+            f"The key {brief(text)} makes a folder name of over {_MAX_NAME_BYTES} bytes.\n"
             "Partition by something shorter."
         )
     return name

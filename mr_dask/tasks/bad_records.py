@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from mr_dask.core.context import TaskContext, state_of
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import Pair, PairFunction
+from mr_dask.core.showing import brief
 from mr_dask.kernel.calls import Calls, Pulse
 from mr_dask.kernel.values import snapshot
 from mr_dask.tasks.shipping.pickling import SharedCode
@@ -60,7 +60,7 @@ def skipping_rows(
 
 def _show_record(error: Exception, record: object) -> None:
     """A chain's records lie in no file, and a Parquet row has no offset of its own."""
-    error.add_note(f"The record was {reprlib.repr(record)}.")
+    error.add_note(f"The record was {brief(record)}.")
 
 
 def _all_or_error(results: Iterable[T], context: TaskContext) -> list[T] | Exception:

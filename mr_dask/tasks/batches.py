@@ -1,7 +1,6 @@
 """Between Arrow batches and pairs, in both directions."""
 
 import itertools
-import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.keys import Descending
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.columns import Column, Kind
 from mr_dask.protocol.reading import with_offsets
@@ -51,7 +51,7 @@ class ColumnPairs:
         lengths = {*_lengths(self._keys), *_lengths(self._values)}
         if len(lengths) != 1:
             found = " and ".join(f"{length:,}" for length in sorted(lengths))
-            problem = f"arrays of {found} items" if lengths else reprlib.repr((keys, values))
+            problem = f"arrays of {found} items" if lengths else brief((keys, values))
             raise UsageError(
                 f"The batch mapper yielded {problem}.\nYield (keys, values) as arrays of one "
                 "length; the values may also be one scalar."

@@ -1,7 +1,6 @@
 """One attempt, from its source through its steps to its sink."""
 
 import itertools
-import reprlib
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -10,6 +9,7 @@ from typing import Any
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import StepState, TaskContext, state_of, using_context
 from mr_dask.core.functions import Pair
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.runs import CorruptRun
@@ -108,7 +108,7 @@ class Execution:
         self._closing.enter_context(closing(pieces))
         self._drain(pieces, program, stage, budget)
         if isinstance(stage.source, int):
-            heaviest = [(reprlib.repr(key), count) for count, key in groups.heaviest()]
+            heaviest = [(brief(key), count) for count, key in groups.heaviest()]
             self._outcome.heaviest_keys = heaviest
         self._tally(stage)
 

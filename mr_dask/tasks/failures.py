@@ -3,13 +3,13 @@
 import bdb
 import contextlib
 import os
-import reprlib
 import traceback
 from pathlib import Path
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, state_of, too_many_bad_records
 from mr_dask.core.errors import MapReduceError, describe_place
+from mr_dask.core.showing import brief
 from mr_dask.kernel.calls import Calls
 from mr_dask.storage.location import redact
 from mr_dask.storage.scratch import LocalDiskError
@@ -74,7 +74,7 @@ def _place_of_record(path: str | None, calls: Calls | None, attempt: Attempt) ->
     offset = attempt.record_offset and attempt.record_offset()
     if path and isinstance(offset, int):
         return describe_place(redact(path), offset)
-    key = f"key {reprlib.repr(calls.key)}"
+    key = f"key {brief(calls.key)}"
     return f"{redact(path)}, {key}" if path else f"At {key}"
 
 

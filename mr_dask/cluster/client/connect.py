@@ -1,7 +1,6 @@
 """From whatever names a cluster to a Client of it."""
 
 import os
-import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ from distributed import Client as Client
 from distributed.comm import get_address_host
 
 from mr_dask.core.errors import ClusterError, UsageError
+from mr_dask.core.showing import brief
 from mr_dask.storage.location import redact
 
 
@@ -66,7 +66,7 @@ def _new_client(scheduler: Any) -> Client:
 
 def _not_a_scheduler(given: Any) -> UsageError:
     return UsageError(
-        f"The scheduler cannot be {reprlib.repr(given)}.\nGive an address such as "
+        f"The scheduler cannot be {brief(given)}.\nGive an address such as "
         'tcp://host:8786, a scheduler file, a Client, a cluster, or "synchronous".'
     )
 

@@ -9,7 +9,6 @@ import functools
 import io
 import marshal
 import pickle
-import reprlib
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
@@ -18,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -36,7 +36,7 @@ class SharedCode:
             _ReferringPickler(stream, self).dump(value)
         except (pickle.PicklingError, TypeError, RecursionError) as error:
             raise UsageError(
-                f"{reprlib.repr(value)} cannot be pickled: {error}.\n"
+                f"{brief(value)} cannot be pickled: {error}.\n"
                 "Use plain data in its place, such as a list for a generator."
             ) from None
         return stream.getvalue()

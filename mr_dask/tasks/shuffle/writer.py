@@ -5,7 +5,6 @@ Spills are not merged here. The reducer has to merge anyway, and takes each as o
 
 import itertools
 import operator
-import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -14,6 +13,7 @@ from typing import BinaryIO
 from mr_dask.core.context import state_of
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import PipeReducer
+from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB
 from mr_dask.kernel.calls import Calls
 from mr_dask.kernel.collector import Collector
@@ -121,5 +121,5 @@ def _naming_key(combining: Calls) -> Iterator[None]:
         yield
     except Exception as error:
         if not isinstance(error, MapReduceError | LocalDiskError):
-            error.add_note(f"The combiner was at the key {reprlib.repr(combining.key)}.")
+            error.add_note(f"The combiner was at the key {brief(combining.key)}.")
         raise
