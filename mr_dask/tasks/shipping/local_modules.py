@@ -20,6 +20,8 @@ from typing import Any
 
 # Workers are running these already, even if the client has them as editable checkouts.
 _NEVER_SENT = {"__main__", "mr_dask", "dask", "distributed", "fsspec", "cloudpickle"}
+# Those of another environment, or of `pip install --user`, are known only by these names.
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def _find(name: str) -> tuple[str | None, list[str]]:
 
 
 def _is_installed(path: str) -> bool:
-    return path.startswith(_library_folders()) or "-packages" in path
+    return path.startswith(_library_folders()) or not _INSTALL_FOLDERS.isdisjoint(Path(path).parts)
 
 
 @functools.cache
