@@ -1,5 +1,6 @@
 """Hadoop's MapReduce model for Python, on Dask and fsspec."""
 
+from mr_dask.core import randomness  # noqa: F401  (before a script can call random.seed)
 from mr_dask.core.context import TaskContext, task_context
 from mr_dask.core.errors import (
     ClusterError,

@@ -6,7 +6,6 @@ a function, or a batch mapper's columns. Each piece must be used up before the n
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -25,6 +24,7 @@ from mr_dask.core.functions import (
     Reducer,
     Stateful,
 )
+from mr_dask.core.randomness import deep_copy
 from mr_dask.kernel.calls import Calls, as_pair
 from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.values import snapshot
@@ -55,7 +55,7 @@ def set_up(function: Any) -> tuple[Any, Stateful | None]:
     if not isinstance(function, Mapper | Reducer):
         return function, None
     try:
-        own = copy.deepcopy(function)
+        own = deep_copy(function)
     except TypeError as error:
         raise UsageError(
             f"Each attempt needs its own copy of {type(function).__name__}: {error}.\n"

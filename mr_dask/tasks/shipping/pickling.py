@@ -17,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.randomness import hidden_generators, is_seeded, stand_in
 from mr_dask.core.showing import brief
 
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -83,8 +84,11 @@ class _PackingPickler(_Pickler):
         super().__init__(stream)
         self.table: list[Any] = []
         self.dependencies: list[Any] = []
+        self._generators = hidden_generators()
 
     def reducer_override(self, obj: Any) -> Any:
+        if id(obj) in self._generators and not is_seeded(obj):
+            return stand_in, (type(obj),)
         if isinstance(obj, CodeType | ModuleType):
             self.dependencies.append(obj)
         elif isinstance(obj, type | FunctionType | _CACHED_FUNCTION):
