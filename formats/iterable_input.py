@@ -1,12 +1,11 @@
 """Pairs that are already in memory."""
 
-import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.planning.context import PlanContext
@@ -45,7 +44,7 @@ class IterableInputFormat(InputFormat[K, V]):
         ]
 
     def create_record_reader(self, split: _PairsSplit, context: TaskContext) -> list[tuple[K, V]]:
-        pairs: list[tuple[K, V]] = pickle.loads(split.pairs)
+        pairs: list[tuple[K, V]] = attempt_of(context).classes.loads(split.pairs)
         return pairs
 
 

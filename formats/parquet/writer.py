@@ -1,7 +1,7 @@
 """Writes Parquet parts whose schema is known only after the last row."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, BinaryIO
@@ -48,6 +48,7 @@ class PartWriter(RecordWriter[Any, Any]):
         self._budget = current_attempt().memory_budget
         # Pickled, a row has a known size and is safe from a mapper that reuses its objects.
         self._rows: list[bytes] = []
+        self._loads: Callable[[bytes], Any] = pickle.loads
         self._room = self._chunk_bytes = min(self._budget // 32, _MAX_CHUNK_BYTES)
         self._tables = Spool[pyarrow.Table](current_attempt(), self._budget // 4)
 
@@ -58,7 +59,7 @@ class PartWriter(RecordWriter[Any, Any]):
         try:
             pickled = pickle.dumps(row)
         except (pickle.PicklingError, AttributeError):
-            pickled = cloudpickle.dumps(row)
+            pickled, self._loads = cloudpickle.dumps(row), current_attempt().classes.loads
         self._rows.append(pickled)
         self._room -= len(pickled)
         if self._room < 0:
@@ -75,7 +76,7 @@ class PartWriter(RecordWriter[Any, Any]):
     def _set_aside(self) -> None:
         rows, self._rows, self._room = self._rows, [], self._chunk_bytes
         with _explaining_misfits():
-            table = table_of(list(map(pickle.loads, rows)), self._given_schema)
+            table = table_of(list(map(self._loads, rows)), self._given_schema)
             if not table.num_columns:
                 raise ValueError("they have no columns")
             self.schema = _widest([self.schema, table.schema])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from mr_dask.core.script_classes import ScriptClasses
 from mr_dask.core.settings import Settings, load_settings
 from mr_dask.core.sizes import MIB
 
@@ -37,6 +38,8 @@ class Attempt:
     signs_of_life: int = 0
     # A local folder that is removed with the run.
     scratch: str | None = None
+    # Records are unpickled with these, to be of the classes that the run's code names.
+    classes: ScriptClasses = field(default_factory=ScriptClasses)
     cancelled: bool = False
 
     def stop_if_cancelled(self) -> None:

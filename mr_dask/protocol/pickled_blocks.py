@@ -11,6 +11,8 @@ from itertools import pairwise
 from types import FunctionType
 from typing import Any
 
+from mr_dask.core.attempt import current_attempt
+
 _PROTOCOL = 5
 
 
@@ -40,7 +42,7 @@ class PickleBuffer:
 
 
 def unpickle_block(block: bytes) -> Iterator[Any]:
-    definitions, bounds, records = pickle.loads(block)
+    definitions, bounds, records = current_attempt().classes.loads(block)
     pickles = (records[start:end] for start, end in pairwise(bounds))
     if not definitions:
         return map(pickle.loads, pickles)

@@ -66,6 +66,7 @@ class Workspace(ABC):
             settings=self.settings,
             memory_budget=self.memory_budget,
             scratch=str(self.folder),
+            classes=self.code.classes,
         )
         return Monitor(attempt)
 

@@ -8,10 +8,16 @@ import threading
 from pathlib import Path
 
 import pytest
+from distributed import Client
 from support.gates import eventually
 
 from mr_dask import Job, UsageError, task_context
-from mr_dask.formats import IterableInputFormat, TextInputFormat
+from mr_dask.formats import (
+    IterableInputFormat,
+    PairsInputFormat,
+    PairsOutputFormat,
+    TextInputFormat,
+)
 
 TWELVE = IterableInputFormat(enumerate(range(12)), 12)
 
@@ -171,3 +177,31 @@ def test_a_job_that_cannot_be_pickled_is_refused(cluster):
     lock = threading.Lock()
     with pytest.raises(UsageError, match=r"cannot be sent to the workers.*lock"):
         Job(TWELVE, lambda key, _: [(key, lock.locked())]).run(cluster.client)
+
+
+def test_two_jobs_at_once_each_have_their_own_class_of_one_script(gate, tmp_path):
+    class Scale:
+        factor = 1
+
+    def mapper(key, scale):
+        gate.wait()
+        yield key, (isinstance(scale, Scale), Scale.factor, scale)
+
+    one_process = {"processes": False, "n_workers": 1, "threads_per_worker": 2}
+    with Client(
+        **one_process, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
+        running = []
+        for Scale.factor in (1, 2):
+            output = PairsOutputFormat(tmp_path / str(Scale.factor))
+            job = Job(IterableInputFormat([(0, Scale())]), mapper, output=output)
+            running.append(job.submit(client))
+            gate.arrivals(Scale.factor)
+        Scale.factor = 3
+        gate.open()
+        for each in running:
+            each.wait_for_completion()
+    for factor in (1, 2):
+        stored = Job(PairsInputFormat(tmp_path / str(factor))).run("synchronous").records
+        [(_, (is_named, seen, scale))] = stored
+        assert (is_named, seen, type(scale), Scale.factor) == (True, factor, Scale, 3)

@@ -18,6 +18,7 @@ import cloudpickle
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.randomness import hidden_generators, is_seeded, stand_in
+from mr_dask.core.script_classes import ScriptClasses, Unpickler
 from mr_dask.core.showing import brief
 
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -26,7 +27,14 @@ _CACHED_FUNCTION = type(functools.cache(len))
 class SharedCode:
     """The table. One that `grows` takes in any code it meets, and so serves one process only."""
 
-    def __init__(self, table: list[Any] | None = None, *, grows: bool = False) -> None:
+    def __init__(
+        self,
+        table: list[Any] | None = None,
+        classes: ScriptClasses | None = None,
+        *,
+        grows: bool = False,
+    ) -> None:
+        self.classes = classes or ScriptClasses()
         self.table = table or []
         self._places = {id(code): place for place, code in enumerate(self.table)}
         self._grows = grows
@@ -43,9 +51,12 @@ class SharedCode:
         return stream.getvalue()
 
     def loads(self, pickled: bytes) -> Any:
-        unpickler = _ResolvingUnpickler(io.BytesIO(pickled))
-        unpickler.table = self.table
-        return unpickler.load()
+        def start() -> Unpickler:
+            unpickler = _ResolvingUnpickler(io.BytesIO(pickled))
+            unpickler.table = self.table
+            return unpickler
+
+        return self.classes.load(start)
 
     def place_of(self, code: Any) -> int | None:
         if self._grows and id(code) not in self._places and not _is_importable(code):
@@ -64,8 +75,10 @@ def pack(value: Any) -> tuple[bytes, SharedCode, list[Any]]:
 
 
 def unpack(packed: bytes) -> tuple[Any, SharedCode]:
-    value, table = pickle.loads(packed)
-    return value, SharedCode(table)
+    """A copy with classes of its own. Only `pack`'s table loads values as the user's classes."""
+    classes = ScriptClasses(of_one_run=True)
+    value, table = classes.loads(packed)
+    return value, SharedCode(table, classes)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -110,7 +123,7 @@ class _ReferringPickler(_Pickler):
         return super().reducer_override(obj)
 
 
-class _ResolvingUnpickler(pickle.Unpickler):
+class _ResolvingUnpickler(Unpickler):
     table: list[Any]
 
     def find_class(self, module: str, name: str) -> Any:
