@@ -5,8 +5,8 @@ from collections.abc import Generator, Iterable
 from operator import itemgetter, length_hint
 from typing import Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.attempt import Attempt
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import Size, format_size, parse_size
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
@@ -26,7 +26,7 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
     def create_record_reader(
         self, split: FileSplit, context: TaskContext
     ) -> ChainedReader[int, bytes]:
-        if self.record_length > (limit := current_attempt().settings.max_record_size):
+        if self.record_length > (limit := attempt_of(context).settings.max_record_size):
             raise UsageError(
                 f"record_length is over the limit of {format_size(limit)}.\n"
                 "Check record_length (--record-length), or raise mr-dask.max-record-size."
@@ -36,7 +36,7 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
     def _runs(
         self, split: FileSplit, context: TaskContext
     ) -> Generator[Iterable[tuple[int, bytes]], None, None]:
-        attempt, length = current_attempt(), self.record_length
+        attempt, length = attempt_of(context), self.record_length
         size = max(attempt.settings.read_buffer_size // length, 1) * length
         # As in Hadoop, a record belongs to the split that holds its first byte.
         offset, end = (place + -place % length for place in (split.start, split.end))
@@ -44,7 +44,7 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
             stream.seek(offset)
             while data := stream.read(size if split.whole else min(size, end - offset)):
                 partial = len(data) % length
-                yield self._records(offset, data[: len(data) - partial])
+                yield self._records(offset, data[: len(data) - partial], attempt)
                 offset += len(data)
                 if partial:
                     context.bad_record(
@@ -53,8 +53,8 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
                         offset=offset - partial,
                     )
 
-    def _records(self, offset: int, data: bytes) -> Iterable[tuple[int, bytes]]:
+    def _records(self, offset: int, data: bytes, attempt: Attempt) -> Iterable[tuple[int, bytes]]:
         length, end = self.record_length, offset + len(data)
         offsets = iter(range(offset, end, length))
-        current_attempt().record_offset = lambda: end - (length_hint(offsets) + 1) * length
+        attempt.record_offset = lambda: end - (length_hint(offsets) + 1) * length
         return zip(offsets, map(itemgetter(0), struct.iter_unpack(f"{length}s", data)), strict=True)

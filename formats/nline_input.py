@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import StepState, TaskContext, state_of
+from mr_dask.core.context import StepState, TaskContext, attempt_of, state_of
 from mr_dask.core.sizes import KIB
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.protocol.file_input import FileOptions, Paths
@@ -90,7 +89,7 @@ class NLineInputFormat(TextInputFormat):
             offsets = list(map(itemgetter(0), run))
             cuts += offsets[-lines % self.lines_per_split :: self.lines_per_split]
             lines, end = lines + len(offsets), offsets[-1] + 1
-            if len(cuts) > current_attempt().settings.max_splits:
+            if len(cuts) > attempt_of(lenient).settings.max_splits:
                 check_split_count(len(cuts), _REMEDY, "at least ")
         end = max(end, *((bad.offset or 0) + 1 for bad in state_of(lenient).bad_records), 0)
         return [0, *cuts[1:], max(end, 0 if file.compression else file.length)] if end else [0]

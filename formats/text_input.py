@@ -6,8 +6,7 @@ import codecs
 from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
 from mr_dask.kernel.lines import Block
@@ -97,7 +96,7 @@ class TextInputFormat(FileInputFormat[Any, Any]):
         self, split: FileSplit, context: TaskContext
     ) -> Generator[Iterable[Any], None, None]:
         """Records are found in a UTF-8 copy, and their offsets by encoding that copy back."""
-        attempt, encoding = current_attempt(), str(self.encoding)
+        attempt, encoding = attempt_of(context), str(self.encoding)
         encoder = codecs.getincrementalencoder(encoding)("replace")
         offset = following = 0
 
@@ -129,7 +128,7 @@ class TextInputFormat(FileInputFormat[Any, Any]):
 
         text = pyarrow.string() if self.encoding else pyarrow.binary()
         types = [text if self._separator else pyarrow.int64(), text]
-        attempt = current_attempt()
+        attempt = attempt_of(context)
         for run in self._runs(split, context, batches=True):
             if isinstance(run, Block) and (columns := self._undecoded_columns(run, types)):
                 attempt.note_batch(run.offset_of)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.sizes import format_size
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_split import FileSplit
@@ -19,7 +18,7 @@ class WholeFileInputFormat(FileInputFormat[str, bytes]):
     def create_record_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[tuple[str, bytes]]:
-        limit, file = current_attempt().settings.max_record_size, split.file
+        limit, file = attempt_of(context).settings.max_record_size, split.file
         # Where the length is known, a file that is too long is refused without being read.
         length = file.length if file._ranged and not file.compression else None
         if length is None or length <= limit:

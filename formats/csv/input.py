@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, UsageError, describe_place
 from mr_dask.core.showing import brief
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name
@@ -108,18 +107,19 @@ class CsvInputFormat(FileInputFormat[int, Any]):
     def _blocks(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[tuple[Layout, int, bytes]]:
+        settings = attempt_of(context).settings
+        limit, size = settings.max_record_size, settings.read_buffer_size
         if not split.whole:
             # A split that was only estimated knows no state but the one at the top of its file.
             part = split._with_type(CsvSplit)
-            layout = part.layout or layout_of(self._dialect, part)
+            layout = part.layout or layout_of(self._dialect, limit, part)
             yield from ((layout, *block) for block in owned_blocks(part, layout, context))
             return
         with split.open() as stream:
-            pieces = pieces_of(stream)
+            pieces = pieces_of(stream, size)
             if self._transcodes:
-                size = current_attempt().settings.read_buffer_size
                 pieces = as_utf8(stream, split.path, self.encoding, self.errors, size)
-            layout, head = read_layout(pieces, self._dialect, split.path)
+            layout, head = read_layout(pieces, self._dialect, split.path, limit)
             body = chain([head[layout.body_start :]], pieces)
             for block in row_blocks(body, layout.delimiter, layout.body_start, split, context):
                 yield layout, *block
@@ -129,7 +129,7 @@ class CsvInputFormat(FileInputFormat[int, Any]):
     ) -> Iterator[tuple[int, Any]]:
         rows = Rows(data, layout.delimiter, self._dialect.encoding, self.errors)
         names, header, path, offset = layout.names, self.header, str(context.path), start
-        attempt = current_attempt()
+        attempt = attempt_of(context)
         attempt.record_offset = lambda: offset
         limit = attempt.settings.max_record_size
         may_be_too_long = len(data) > limit
@@ -165,8 +165,8 @@ class CsvInputFormat(FileInputFormat[int, Any]):
     ) -> pyarrow.RecordBatch:
         import pyarrow
 
-        attempt = current_attempt()
-        if (columns := self._columns(layout, data)) is None:
+        attempt = attempt_of(context)
+        if (columns := self._columns(layout, data, attempt.settings.max_record_size)) is None:
             records = list(self._records(layout, start, data, context))
             keys = layout.names if self.header else range(len(layout.names))
             columns = [pyarrow.array([row[key] for _, row in records], "string") for key in keys]
@@ -175,11 +175,11 @@ class CsvInputFormat(FileInputFormat[int, Any]):
             attempt.note_batch(lambda row: start + Rows(data, layout.delimiter).starts()[row])
         return pyarrow.record_batch(columns, names=layout.names)
 
-    def _columns(self, layout: Layout, data: bytes) -> list[pyarrow.Array] | None:
+    def _columns(self, layout: Layout, data: bytes, limit: int) -> list[pyarrow.Array] | None:
         """None if a row may be bad, which only reading them one by one can place."""
         import pyarrow
 
-        if len(data) > current_attempt().settings.max_record_size:
+        if len(data) > limit:
             return None
         try:
             text = data if data.isascii() else data.decode(self._dialect.encoding).encode()

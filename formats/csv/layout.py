@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mr_dask.core.attempt import current_attempt
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB, format_size
@@ -43,9 +42,10 @@ class Layout:
     body_start: int
 
 
-def read_layout(pieces: Iterator[bytes], dialect: Dialect, path: str) -> tuple[Layout, bytes]:
+def read_layout(
+    pieces: Iterator[bytes], dialect: Dialect, path: str, limit: int
+) -> tuple[Layout, bytes]:
     """The layout, and the bytes that were read to find it."""
-    limit = current_attempt().settings.max_record_size
     head, size = bytearray(), _SAMPLE_BYTES
     while True:
         while len(head) < size and (piece := next(pieces, b"")):

@@ -11,8 +11,8 @@ from functools import partial
 from itertools import chain, pairwise
 from typing import BinaryIO, TypeAlias
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
+from mr_dask.core.settings import load_settings
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.formats.csv.layout import Dialect, Layout, read_layout, row_too_long, unclosed_quote
 from mr_dask.kernel.csv_scan import State, first_row_end, scan
@@ -42,7 +42,8 @@ def resolve(splits: Sequence[FileSplit], dialect: Dialect, context: PlanContext)
     # Not by path, which files share if their URLs differ only in the query.
     firsts = [place for place, split in enumerate(cut) if not split.start]
     files = [cut[first:following] for first, following in pairwise([*firsts, len(cut)])]
-    layouts = context.map(partial(layout_of, dialect), [parts[0] for parts in files])
+    limit = load_settings().max_record_size
+    layouts = context.map(partial(layout_of, dialect, limit), [parts[0] for parts in files])
     files_with_layouts = [
         [part._with_type(CsvSplit, layout=layout, state_offset=part.start) for part in parts]
         for parts, layout in zip(files, layouts, strict=True)
@@ -61,9 +62,10 @@ def _chained(parts: Sequence[CsvSplit], transitions: Iterator[Transition]) -> It
         yield replace(part, state=state)
 
 
-def layout_of(dialect: Dialect, split: FileSplit) -> Layout:
+def layout_of(dialect: Dialect, limit: int, split: FileSplit) -> Layout:
     with split._with_type(type(split), start=0, length=0).open() as stream:
-        return read_layout(iter(partial(stream.read, _LOOK_BACK), b""), dialect, split.path)[0]
+        pieces = iter(partial(stream.read, _LOOK_BACK), b"")
+        return read_layout(pieces, dialect, split.path, limit)[0]
 
 
 def _transition_over(split: CsvSplit) -> Transition:
@@ -93,8 +95,7 @@ def _scan_range(split: FileSplit, delimiter: int, start: int, end: int) -> Trans
     return states
 
 
-def pieces_of(stream: BinaryIO) -> Iterator[bytes]:
-    size = current_attempt().settings.read_buffer_size
+def pieces_of(stream: BinaryIO, size: int) -> Iterator[bytes]:
     return iter(partial(stream.read1, size), b"")  # type: ignore[attr-defined]
 
 
@@ -108,7 +109,7 @@ def owned_blocks(
     state = transition(split, layout, split.state_offset, split.start)[split.state]
     with split.open() as stream:
         stream.seek(offset)
-        pieces = pieces_of(stream)
+        pieces = pieces_of(stream, attempt_of(context).settings.read_buffer_size)
         if offset == split.start > 0:
             for piece in pieces:
                 if cut := first_row_end(piece, layout.delimiter, state):
@@ -124,7 +125,7 @@ def row_blocks(
     pieces: Iterator[bytes], delimiter: int, offset: int, split: FileSplit, context: TaskContext
 ) -> Iterator[tuple[int, bytes]]:
     """Offsets and bytes of whole rows, from the one at `offset` to the last that `split` owns."""
-    limit = current_attempt().settings.max_record_size
+    limit = attempt_of(context).settings.max_record_size
     last = split._record_starts()[1]
     pending, state = bytearray(), State.QUOTE_OPENS
     while offset <= last:

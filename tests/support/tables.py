@@ -15,10 +15,15 @@ def saved(folder, data, name="in"):
     return path
 
 
+def _new_attempt(context, settings):
+    state_of(context).attempt = attempt = Attempt(settings=Settings(**settings))
+    return attempt
+
+
 def read(format, context=None, **settings):
     """Every pair. `settings` are those of the tasks."""
     context, pairs = context or TaskContext(), []
-    with Attempt(settings=Settings(**settings)).as_current(), using_context(context):
+    with _new_attempt(context, settings).as_current(), using_context(context):
         for split in format.get_splits(PlanContext(MANY_CORES)):
             with open_reader(format, split, context) as reader:
                 pairs += reader
@@ -31,7 +36,7 @@ def values(format, context=None, **settings):
 
 def batches(format, context=None, **settings):
     context, found = context or TaskContext(), []
-    with Attempt(settings=Settings(**settings)).as_current(), using_context(context):
+    with _new_attempt(context, settings).as_current(), using_context(context):
         for split in format.get_splits(PlanContext(MANY_CORES)):
             context.path = getattr(split, "path", None)
             found += format._create_batch_reader(split, context)
