@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.formats.common.container import MARKER_SIZE, Container, open_container
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
@@ -57,7 +57,7 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
     def create_record_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[tuple[tuple[int, int], Any]]:
-        with open_container(split, "Avro") as file:
+        with open_container(split, "Avro", attempt_of(context)) as file:
             if not (magic := file.begin(len(_MAGIC))):
                 return
             if magic != _MAGIC:

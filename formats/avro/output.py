@@ -7,8 +7,8 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, BinaryIO, Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.attempt import Attempt
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import KIB
 from mr_dask.formats.avro.input import AVRO_CODECS, import_fastavro
@@ -52,7 +52,7 @@ class AvroOutputFormat(FileOutputFormat[Any, Any]):
 
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
         if self.schema is None:
-            return _InferringWriter(stream, self.compression)
+            return _InferringWriter(stream, self.compression, attempt_of(context))
         return _Writer(stream, self.schema, self.compression)
 
     def _summarize(self, writer: Any) -> Shape:
@@ -109,12 +109,12 @@ class _Writer(RecordWriter[Any, Any]):
 class _InferringWriter(RecordWriter[Any, Any]):
     """Sets rows aside, since the schema comes first and a later row may widen it."""
 
-    def __init__(self, stream: BinaryIO, codec: str | None) -> None:
+    def __init__(self, stream: BinaryIO, codec: str | None, attempt: Attempt) -> None:
         self.shape: Shape = None
         self._stream = stream
         self._codec = codec
         self._rows = PickleBuffer()
-        self._blocks = Spool[bytes](current_attempt())
+        self._blocks = Spool[bytes](attempt)
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)

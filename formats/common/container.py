@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.core.sizes import KIB, format_size
 from mr_dask.protocol.file_split import FileSplit
@@ -25,8 +25,8 @@ class Container:
         place: Of the header, block or record being read, which errors name.
     """
 
-    def __init__(self, stream: BinaryIO, split: FileSplit) -> None:
-        self.limit = current_attempt().settings.max_record_size
+    def __init__(self, stream: BinaryIO, split: FileSplit, limit: int) -> None:
+        self.limit = limit
         self.offset = self.place = stream.seek(0)
         self._stream = stream
         self._split = split
@@ -82,11 +82,11 @@ class Container:
 
 
 @contextmanager
-def open_container(split: FileSplit, kind: str) -> Iterator[Container]:
+def open_container(split: FileSplit, kind: str, attempt: Attempt) -> Iterator[Container]:
     """The file, standing at its start. A DecodeError from within is given its place."""
     with split.open() as stream:
-        file = Container(stream, split)
-        current_attempt().record_offset = lambda: file.place
+        file = Container(stream, split, attempt.settings.max_record_size)
+        attempt.record_offset = lambda: file.place
         try:
             yield file
         except DecodeError as error:

@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.formats.common.arrow import MISFITS, table_of
 
 # Objects keyed by ids make a column for each id, so memory grows as the square of the rows.
@@ -38,7 +37,7 @@ def _fitting_batches(
                 offset=records[0][0],
             )
         return
-    current_attempt().note_batch(lambda row: records[row][0])
+    attempt_of(context).note_batch(lambda row: records[row][0])
     if table.num_columns:
         yield from table.combine_chunks().to_batches()
     else:

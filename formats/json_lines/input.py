@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat
@@ -49,7 +48,7 @@ def _batches(block: Block, context: TaskContext) -> Iterator[pyarrow.RecordBatch
     if (batch := batch_of_lines(block)) is None:
         yield from batches_of_records(records(), context)
     else:
-        current_attempt().note_batch(lambda row: records()[row][0])
+        attempt_of(context).note_batch(lambda row: records()[row][0])
         yield batch
 
 

@@ -2,8 +2,7 @@
 
 from typing import Any, BinaryIO
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB, format_size
@@ -21,14 +20,14 @@ class PairsOutputFormat(FileOutputFormat[Any, Any]):
     suffix = ".pairs"
 
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
-        return _PairsWriter(stream)
+        return _PairsWriter(stream, attempt_of(context).settings.max_record_size)
 
 
 class _PairsWriter(RecordWriter[Any, Any]):
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: BinaryIO, limit: int) -> None:
         self._stream = stream
         self._pending = PickleBuffer()
-        self._limit = current_attempt().settings.max_record_size
+        self._limit = limit
         self._block_bytes = min(_BLOCK_BYTES, self._limit // 4)
 
     def write(self, key: Any, value: Any) -> None:

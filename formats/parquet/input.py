@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.formats.common.rows import parse_columns
 from mr_dask.formats.parquet.hive import FolderColumn, folder_columns
@@ -59,19 +58,21 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
     ) -> Iterable[tuple[int, dict[str, Any]]]:
         return ChainedReader(
             _records(split, first_row, batch)
-            for first_row, batch in self._batches(split, _ROWS_PER_RUN)
+            for first_row, batch in self._batches(split, context, _ROWS_PER_RUN)
         )
 
     def _create_batch_reader(
         self, split: ParquetSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
-        return (batch for _, batch in self._batches(split, _ROWS_PER_BATCH))
+        return (batch for _, batch in self._batches(split, context, _ROWS_PER_BATCH))
 
-    def _batches(self, split: ParquetSplit, size: int) -> Iterator[tuple[int, pyarrow.RecordBatch]]:
+    def _batches(
+        self, split: ParquetSplit, context: TaskContext, size: int
+    ) -> Iterator[tuple[int, pyarrow.RecordBatch]]:
         """Each batch, after the number of its first row."""
         import pyarrow.parquet
 
-        attempt = current_attempt()
+        attempt = attempt_of(context)
         with split.open() as stream:
             with _explaining(split.path, None):
                 file = pyarrow.parquet.ParquetFile(

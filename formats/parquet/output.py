@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import UsageError
 from mr_dask.protocol.commit.committer import Rewrite
 from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
@@ -48,7 +48,9 @@ class ParquetOutputFormat(FileOutputFormat[Any, Any]):
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
         from mr_dask.formats.parquet.writer import PartWriter
 
-        return PartWriter(stream, self.schema, self.compression, self.partition_by)
+        return PartWriter(
+            stream, self.schema, self.compression, self.partition_by, attempt_of(context)
+        )
 
     def _summarize(self, writer: Any) -> pyarrow.Schema | None:
         return writer.schema

@@ -10,7 +10,7 @@ import cloudpickle
 import pyarrow
 import pyarrow.parquet
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import OutputError
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
@@ -40,17 +40,18 @@ class PartWriter(RecordWriter[Any, Any]):
         schema: pyarrow.Schema | None,
         codec: str | None,
         partition_by: PartitionBy | None,
+        attempt: Attempt,
     ) -> None:
         self._stream = stream
         self._codec = codec
         self._partition_by = partition_by
         self._given_schema = self.schema = _without(schema, partition_by)
-        self._budget = current_attempt().memory_budget
+        self._budget = attempt.memory_budget
         # Pickled, a row has a known size and is safe from a mapper that reuses its objects.
         self._rows: list[bytes] = []
         self._loads: Callable[[bytes], Any] = pickle.loads
         self._room = self._chunk_bytes = min(self._budget // 32, _MAX_CHUNK_BYTES)
-        self._tables = Spool[pyarrow.Table](current_attempt(), self._budget // 4)
+        self._tables = Spool[pyarrow.Table](attempt, self._budget // 4)
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.formats.common.container import MARKER_SIZE, Container, open_container
 from mr_dask.formats.sequence_file.writables import (
     CODEC_CLASSES,
@@ -46,7 +46,7 @@ class SequenceFileInputFormat(FileInputFormat[Any, Any]):
     def create_record_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[tuple[Any, Any]]:
-        with open_container(split, "a SequenceFile") as file:
+        with open_container(split, "a SequenceFile", attempt_of(context)) as file:
             if (header := _read_header(file)) is None:
                 return
             if not (file.owns(file.offset) or file.find(header.sync, file.offset)):

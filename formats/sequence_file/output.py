@@ -5,8 +5,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, Literal, TypeAlias, Unpack
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB, MIB
@@ -68,7 +67,7 @@ class SequenceFileOutputFormat(FileOutputFormat[Any, Any]):
         self.compression_type = compression_type
 
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
-        return _Writer(self, stream)
+        return _Writer(self, stream, attempt_of(context).memory_budget)
 
     def _summarize(self, writer: "_Writer") -> _Classes | None:
         return writer.classes
@@ -85,13 +84,15 @@ class SequenceFileOutputFormat(FileOutputFormat[Any, Any]):
             return {}
 
         def rewrite(old: BinaryIO, new: BinaryIO) -> None:
-            _Writer(self, new).write_header(found[0])
+            _Writer(self, new, memory_budget=0).write_header(found[0])
 
         return {index: rewrite for index, classes in enumerate(summaries) if classes is None}
 
 
 class _Writer(RecordWriter[Any, Any]):
-    def __init__(self, output: SequenceFileOutputFormat, stream: BinaryIO) -> None:
+    def __init__(
+        self, output: SequenceFileOutputFormat, stream: BinaryIO, memory_budget: int
+    ) -> None:
         self.classes: _Classes | None = None
         self._output = output
         self._stream = stream
@@ -100,8 +101,7 @@ class _Writer(RecordWriter[Any, Any]):
         # Random, since a value may be a whole SequenceFile, markers and all.
         self._marker = os.urandom(MARKER_SIZE)
         self._section_size = min(
-            _BLOCK_SIZE if self._has_blocks else _SYNC_INTERVAL,
-            current_attempt().memory_budget // 4,
+            _BLOCK_SIZE if self._has_blocks else _SYNC_INTERVAL, memory_budget // 4
         )
         self._size = self._count = 0
         self._key_lengths, self._keys, self._value_lengths, self._values = self._block = [

@@ -119,7 +119,7 @@ class FileOutputFormat(OutputFormat[K, V]):
         open_part = partial(self._open_part, files, context)
         with files.kept_on_success():
             if self.partition_by:
-                write_routed(pairs, self.partition_by, open_part)
+                write_routed(pairs, self.partition_by, open_part, attempt)
             else:
                 with open_part("") as writer:
                     writer._write_all(pairs)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
 from mr_dask.core.showing import brief
@@ -98,7 +98,10 @@ def _escaped(text: str | bytes | None) -> str:
 
 
 def write_routed(
-    pairs: Iterable[tuple[Any, Any]], partition_by: PartitionBy, open_writer: OpenWriter
+    pairs: Iterable[tuple[Any, Any]],
+    partition_by: PartitionBy,
+    open_writer: OpenWriter,
+    attempt: Attempt,
 ) -> None:
     """Give each folder's pairs, in order, to one writer, with few writers open at once.
 
@@ -107,12 +110,14 @@ def write_routed(
     reopening writers would instead make a file per record, when keys come in no order.
     """
     routed = ((folder_for(key, partition_by), key, value) for key, value in pairs)
-    _route(routed, open_writer, depth=0)
+    _route(routed, open_writer, attempt, depth=0)
 
 
-def _route(routed: Iterable[_Routed], open_writer: OpenWriter, depth: int) -> None:
+def _route(
+    routed: Iterable[_Routed], open_writer: OpenWriter, attempt: Attempt, depth: int
+) -> None:
     writers: dict[str, RecordWriter[Any, Any]] = {}
-    with _Overflow(depth) as overflow:
+    with _Overflow(attempt, depth) as overflow:
         with ExitStack() as open_writers:
             for folder, key, value in routed:
                 if folder not in writers and len(writers) < MAX_OPEN_WRITERS:
@@ -123,18 +128,18 @@ def _route(routed: Iterable[_Routed], open_writer: OpenWriter, depth: int) -> No
                     overflow.add((folder, key, value))
         writers.clear()
         for waiting in overflow.groups():
-            _route(waiting, open_writer, depth + 1)
+            _route(waiting, open_writer, attempt, depth + 1)
 
 
 class _Overflow(ExitStack):
     """Pairs set aside, each folder's in one of a few groups."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, attempt: Attempt, depth: int) -> None:
         super().__init__()
         self._depth = depth
         self._buffers: dict[int, PickleBuffer] = defaultdict(PickleBuffer)
         self._blocks: dict[int, Spool[bytes]] = defaultdict(
-            lambda: self.enter_context(closing(Spool(current_attempt())))
+            lambda: self.enter_context(closing(Spool(attempt)))
         )
 
     def add(self, record: _Routed) -> None:
