@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.context import TaskContext, attempt_of
+from mr_dask.core.context import TaskContext, attempt_of, state_of
 from mr_dask.core.errors import UsageError
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
+from mr_dask.formats.common.signatures import HEAD_SIZE, check_not_binary, check_not_wide
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit, line_blocks, mark_bytes
@@ -83,14 +85,27 @@ class TextInputFormat(FileInputFormat[Any, Any]):
         self, split: FileSplit, context: TaskContext, batches: bool
     ) -> Generator[Block, None, None]:
         def refuse(error: UnicodeDecodeError, offset: int) -> None:
+            if split.start and not state_of(context).bad_records:
+                # This task may fail before the one at the top of the file finds the true cause.
+                with replace(split, start=0, length=0).open() as stream:
+                    self._check_is_text(stream.read(HEAD_SIZE), split.path)
             context.bad_record(undecodable(split.path, error, offset, str(self.encoding)))
 
         for block in line_blocks(split, context, self._delimiter, batches):
+            if not block.offset:
+                self._check_is_text(block.data, split.path)
             if self.encoding:
                 block.decode_as(self.encoding, self.errors, refuse)
             if self._separator:
                 block.split_at(self._separator)
             yield block
+
+    def _check_is_text(self, head: bytes, path: str) -> None:
+        asks_for_stored_bytes = self.encoding is None and self.compression is None
+        if not asks_for_stored_bytes:
+            check_not_binary(head, path)
+        if self.encoding and b"\0" not in (self._delimiter or b"") + (self._separator or b""):
+            check_not_wide(head, path)
 
     def _transcoded(
         self, split: FileSplit, context: TaskContext

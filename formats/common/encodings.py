@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from mr_dask.core.errors import InputError, UsageError, describe_place
+from mr_dask.formats.common.signatures import HEAD_SIZE, check_not_binary
 
 _ASCII = bytes(range(128))
 # These spell other characters with ASCII's bytes.
@@ -45,8 +46,9 @@ def cuts_as_bytes(encoding: str, has_own_marks: bool) -> bool:
 def as_utf8(stream: BinaryIO, path: str, encoding: str, errors: str, size: int) -> Iterator[bytes]:
     """The stream's text, in pieces that are never empty."""
     decoder = codecs.getincrementaldecoder(encoding)(errors)
+    data = stream.read(max(size, HEAD_SIZE))
+    check_not_binary(data, path)
     while True:
-        data = stream.read(size)
         try:
             text = decoder.decode(data, final=not data)
         except UnicodeDecodeError as error:
@@ -59,17 +61,13 @@ def as_utf8(stream: BinaryIO, path: str, encoding: str, errors: str, size: int) 
             yield text.encode("utf-8", "surrogatepass")
         if not data:
             return
+        data = stream.read(size)
 
 
 def undecodable(path: str, error: UnicodeDecodeError, offset: int, encoding: str) -> InputError:
     """`offset` is that of the bytes that were being decoded."""
-    is_utf16 = not offset and error.object[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    likely = "utf-16" if is_utf16 else "cp1252" if encoding == "utf-8" else "utf-8"
+    likely = "cp1252" if encoding == "utf-8" else "utf-8"
     remedy = f"Pass the file's encoding (--encoding {likely}), or keep going with --errors replace."
-    if not offset and error.object.startswith(b"\x1f\x8b"):
-        remedy = 'The file starts as gzip does. Pass compression="gzip" (--compression gzip).'
-    elif path.endswith((".parquet", ".avro", ".seq")):
-        remedy = "The file is not text. Read it with its own format (--input-format)."
     return InputError(
         f"{describe_place(path, offset + error.start)}: "
         f"0x{error.object[error.start]:02x} is not valid {encoding.upper()}.\n{remedy}"

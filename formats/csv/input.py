@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
-from typing import TYPE_CHECKING, Any, Unpack
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext, attempt_of
-from mr_dask.core.errors import InputError, UsageError, describe_place
+from mr_dask.core.errors import InputError
+from mr_dask.core.settings import load_settings
 from mr_dask.core.showing import brief
+from mr_dask.core.sizes import KIB
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name
 from mr_dask.formats.common.rows import parse_delimiter
-from mr_dask.formats.csv.layout import (
-    SKIP_ROWS_REMEDY,
-    Dialect,
-    Layout,
-    read_layout,
-    row_too_long,
-    undecodable_row,
-)
+from mr_dask.formats.csv import problems
+from mr_dask.formats.csv.dialect import Dialect
+from mr_dask.formats.csv.header import filled_width
+from mr_dask.formats.csv.layout import Layout, read_layout
 from mr_dask.formats.csv.splits import (
     CsvSplit,
     layout_of,
@@ -39,11 +39,18 @@ from mr_dask.storage.status import FileStatus
 if TYPE_CHECKING:
     import pyarrow
 
+logger = logging.getLogger(__name__)
+
+# Of the files that are not cut, planning reads the tops of only this many, or of one remote file.
+_LOCAL_FILES_CHECKED = 16
+_TOP_PIECE_SIZE = 16 * KIB
+
 
 class CsvInputFormat(FileInputFormat[int, Any]):
     """Each row is a record: its byte offset, and a dict of str. Empty rows are skipped.
 
-    Quotes are read as Python's csv module reads them.
+    Quotes are read as Python's csv module reads them, but text after a closing quote makes a bad
+    record.
 
     Args:
         delimiter: By default, whichever of comma, semicolon, tab and bar each file uses.
@@ -51,6 +58,9 @@ class CsvInputFormat(FileInputFormat[int, Any]):
         skip_rows: How many lines to pass over at the top of each file.
         encoding: A file in UTF-16, or in an East Asian encoding, is not split.
         errors: As for `bytes.decode`. Under "strict", a row that fails is a bad record.
+        quote: What encloses a cell that holds delimiters or line breaks. None if nothing does.
+        escape: What makes text of the quote, delimiter, line break or escape after it.
+        strip_spaces: Drop the spaces around each cell, outside its quotes.
     """
 
     def __init__(
@@ -61,21 +71,32 @@ class CsvInputFormat(FileInputFormat[int, Any]):
         skip_rows: int = 0,
         encoding: str = "utf-8",
         errors: str = "strict",
+        *,
+        quote: str | None = '"',
+        escape: str | None = None,
+        strip_spaces: bool = False,
         **options: Unpack[FileOptions],
     ) -> None:
         super().__init__(paths, **options)
-        if not isinstance(header, bool):
-            raise UsageError(f"header cannot be {header!r}.\nGive True or False.")
-        if not isinstance(skip_rows, int) or skip_rows < 0:
-            raise UsageError(f"skip_rows cannot be {skip_rows!r}.\nGive a number of lines.")
         self.delimiter = None if delimiter is None else parse_delimiter(delimiter)
         self.header = header
         self.skip_rows = skip_rows
         self.encoding = standard_name(encoding, errors)
         self.errors = errors
+        self.quote = quote
+        self.escape = escape
+        self.strip_spaces = strip_spaces
         self._transcodes = not cuts_as_bytes(self.encoding, has_own_marks=True)
-        scanned = "utf-8" if self._transcodes else self.encoding
-        self._dialect = Dialect(self.delimiter, header, skip_rows, scanned, errors)
+        self._dialect = Dialect(
+            delimiter=self.delimiter,
+            quote=quote,
+            escape=escape,
+            strip_spaces=strip_spaces,
+            header=header,
+            skip_rows=skip_rows,
+            encoding="utf-8" if self._transcodes else self.encoding,
+            errors=errors,
+        )
 
     def is_splittable(self, file: FileStatus) -> bool:
         return not self._transcodes
@@ -84,7 +105,31 @@ class CsvInputFormat(FileInputFormat[int, Any]):
         splits = super().get_splits(context)
         if context.estimate:
             return [replace(split, estimated=not split.whole) for split in splits]
-        return resolve(splits, self._dialect, context)
+        limit = load_settings().max_record_size
+        splits = resolve(splits, self._dialect, limit, context)
+        warnings: dict[str, str] = {}
+        for path, layout in self._known_layouts(splits, limit):
+            for doubt in layout.doubts:
+                warnings.setdefault(doubt.partition("\n")[2], f"{path}: {doubt}")
+        for warning in warnings.values():
+            logger.warning("%s", warning)
+        return splits
+
+    def _known_layouts(
+        self, splits: Sequence[FileSplit], limit: int
+    ) -> Iterator[tuple[str, Layout]]:
+        """Those that planning has, or can cheaply get. What a task logs may not reach the user."""
+        for split in splits:
+            if isinstance(split, CsvSplit) and split.layout:
+                yield split.path, split.layout
+        whole = [split for split in splits if split.whole and split.length]
+        for split in whole[
+            : _LOCAL_FILES_CHECKED if whole and whole[0].file._location.is_local else 1
+        ]:
+            # The file's own task reports its faults, or gets past them by trying again.
+            with suppress(InputError, OSError), replace(split, length=0, whole=False).open() as top:
+                pieces = self._pieces(top, split.path, _TOP_PIECE_SIZE)
+                yield split.path, read_layout(pieces, self._dialect, split.path, limit)[0]
 
     def create_record_reader(self, split: FileSplit, context: TaskContext) -> Any:
         return ChainedReader(
@@ -94,8 +139,8 @@ class CsvInputFormat(FileInputFormat[int, Any]):
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
-        batches = (self._batch(*block, context) for block in self._blocks(split, context))
-        return (batch for batch in batches if batch.num_rows)
+        for block in self._blocks(split, context):
+            yield from self._batches(*block, context)
 
     def _narrow(self, split: FileSplit, start: int, length: int) -> InputSplit | None:
         # The reader may have to scan up to the new start, which is too slow through a codec.
@@ -108,72 +153,79 @@ class CsvInputFormat(FileInputFormat[int, Any]):
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[tuple[Layout, int, bytes]]:
         settings = attempt_of(context).settings
-        limit, size = settings.max_record_size, settings.read_buffer_size
         if not split.whole:
             # A split that was only estimated knows no state but the one at the top of its file.
             part = split._with_type(CsvSplit)
-            layout = part.layout or layout_of(self._dialect, limit, part)
+            layout = part.layout or layout_of(self._dialect, settings.max_record_size, part)
             yield from ((layout, *block) for block in owned_blocks(part, layout, context))
             return
         with split.open() as stream:
-            pieces = pieces_of(stream, size)
-            if self._transcodes:
-                pieces = as_utf8(stream, split.path, self.encoding, self.errors, size)
-            layout, head = read_layout(pieces, self._dialect, split.path, limit)
+            pieces = self._pieces(stream, split.path, settings.read_buffer_size)
+            layout, head = read_layout(pieces, self._dialect, split.path, settings.max_record_size)
             body = chain([head[layout.body_start :]], pieces)
-            for block in row_blocks(body, layout.delimiter, layout.body_start, split, context):
+            for block in row_blocks(body, layout.syntax, layout.body_start, split, context):
                 yield layout, *block
+
+    def _pieces(self, stream: BinaryIO, path: str, size: int) -> Iterator[bytes]:
+        if self._transcodes:
+            return as_utf8(stream, path, self.encoding, self.errors, size)
+        return pieces_of(stream, size)
 
     def _records(
         self, layout: Layout, start: int, data: bytes, context: TaskContext
     ) -> Iterator[tuple[int, Any]]:
-        rows = Rows(data, layout.delimiter, self._dialect.encoding, self.errors)
-        names, header, path, offset = layout.names, self.header, str(context.path), start
-        attempt = attempt_of(context)
+        rows = Rows(data, layout.syntax, self._dialect.encoding, self.errors)
+        names, spare, header = layout.names, len(layout.spare_names), self.header
+        attempt, path, offset = attempt_of(context), str(context.path), start
         attempt.record_offset = lambda: offset
         limit = attempt.settings.max_record_size
         may_be_too_long = len(data) > limit
         for index, row_start in enumerate(rows.starts()):
             offset = start + row_start
             if may_be_too_long and rows.end(index) - row_start > limit:
-                raise row_too_long(path, offset, limit)
+                raise problems.row_too_long(path, offset, limit)
             try:
-                record = rows.record(index, names, header)
-                cells = rows.cells(index) if record is None else ()
+                record = rows.record(index, names, spare, header)
+                cells = rows.cells(index) if record is None else None
             except UnicodeDecodeError:
                 row = data[row_start : rows.end(index)]
-                context.bad_record(undecodable_row(row, path, offset, self._dialect))
+                context.bad_record(problems.undecodable_row(row, path, offset, self._dialect))
                 continue
-            if record is not None:
+            if cells is None:
                 yield offset, record
+                continue
+            row = data[row_start : rows.end(index)]
+            if rows.is_misquoted(index):
+                context.bad_record(problems.misquoted(row, layout.syntax, path, offset))
+            elif len(names) < len(cells) <= len(names) + spare:
+                filled = cells[: filled_width([cells])]
+                yield offset, dict(zip(names + layout.spare_names, filled, strict=False))
             elif any(map(str.strip, cells)):
-                context.bad_record(self._wrong_width(cells, layout, path, offset))
+                first = f"the header, {brief(names)}," if header else "the first row"
+                expected = f"{first} is {len(names)} wide"
+                context.bad_record(
+                    problems.wrong_width(cells, expected, row, layout.syntax, path, offset)
+                )
 
-    def _wrong_width(
-        self, cells: Sequence[str], layout: Layout, path: str, offset: int
-    ) -> InputError:
-        first = f"the header, {brief(layout.names)}," if self.header else "the first row"
-        return InputError(
-            f"{describe_place(path, offset)}: the row {brief(cells)} is {len(cells)} wide, "
-            f"but {first} is {len(layout.names)} wide.\n{SKIP_ROWS_REMEDY} If the delimiter is "
-            f"not {chr(layout.delimiter)!r}, give it (--delimiter). To skip such rows, set "
-            "max_bad_records (--max-bad-records)."
-        )
-
-    def _batch(
+    def _batches(
         self, layout: Layout, start: int, data: bytes, context: TaskContext
-    ) -> pyarrow.RecordBatch:
+    ) -> Iterator[pyarrow.RecordBatch]:
         import pyarrow
 
         attempt = attempt_of(context)
-        if (columns := self._columns(layout, data, attempt.settings.max_record_size)) is None:
-            records = list(self._records(layout, start, data, context))
-            keys = layout.names if self.header else range(len(layout.names))
-            columns = [pyarrow.array([row[key] for _, row in records], "string") for key in keys]
-            attempt.note_batch(lambda row: records[row][0])
-        else:
-            attempt.note_batch(lambda row: start + Rows(data, layout.delimiter).starts()[row])
-        return pyarrow.record_batch(columns, names=layout.names)
+        if columns := self._columns(layout, data, attempt.settings.max_record_size):
+            attempt.note_batch(lambda row: start + Rows(data, layout.syntax).starts()[row])
+            yield pyarrow.record_batch(columns, names=layout.names)
+            return
+        records = list(self._records(layout, start, data, context))
+        # A row with data in a spare column has that column, and so needs a batch with it.
+        for width, run in groupby(records, lambda record: len(record[1])):
+            offsets, rows = zip(*run, strict=True)
+            names = (layout.names + layout.spare_names)[:width]
+            keys = names if self.header else range(width)
+            columns = [pyarrow.array([row[key] for row in rows], "string") for key in keys]
+            attempt.note_batch(offsets.__getitem__)
+            yield pyarrow.record_batch(columns, names=names)
 
     def _columns(self, layout: Layout, data: bytes, limit: int) -> list[pyarrow.Array] | None:
         """None if a row may be bad, which only reading them one by one can place."""
@@ -185,8 +237,8 @@ class CsvInputFormat(FileInputFormat[int, Any]):
             text = data if data.isascii() else data.decode(self._dialect.encoding).encode()
         except UnicodeError:
             return None
-        rows = Rows(text, layout.delimiter)
-        if (columns := rows.columns(len(layout.names))) is None:
+        rows = Rows(text, layout.syntax)
+        if not rows or not (columns := rows.columns(len(layout.names), len(layout.spare_names))):
             return None
         return [
             pyarrow.StringArray.from_buffers(len(rows), *map(pyarrow.py_buffer, buffers))

@@ -10,6 +10,7 @@ from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError
 from mr_dask.core.showing import brief
 from mr_dask.formats.common.rows import pair_to_row, parse_columns, parse_delimiter
+from mr_dask.formats.csv.delimiter import USUAL_DELIMITERS
 from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
 from mr_dask.storage.location import PathLike
@@ -101,12 +102,19 @@ class _CsvWriter(RecordWriter[Any, Any]):
             # Unquoted, a reader would skip these as an empty row, a BOM or a spreadsheet's hint.
             if not line.strip(self._options.delimiter) or line.startswith(("\ufeff", "sep=")):
                 line = self._quoted_line_of(cells)[:-2]
+            elif len(cells) == 1 and self._may_be_cut(line):
+                line = self._quoted_line_of(cells)[:-2]  # Or a reader would find two columns.
             self._stream.write(f"{line}\n".encode())
         except UnicodeError as error:
             raise OutputError(
                 f"The row {brief(row)} is not UTF-8 text: {error.args[-1]}.\n"
                 "Decode or escape the cell, or write Parquet, which holds bytes."
             ) from None
+
+    def _may_be_cut(self, line: str) -> bool:
+        # Under a header of one name, a delimiter with nothing after it misleads no reader.
+        text = line.rstrip(USUAL_DELIMITERS) if self._options.header else line
+        return any(mark in text for mark in USUAL_DELIMITERS)
 
 
 def _as_text(cell: Any) -> Any:

@@ -1,26 +1,27 @@
 """Cuts a CSV file exactly, with no pass over it in order.
 
 Whether a line break ends a row depends on the scanner's state, and so on all that came before.
-But there are only three states. Tasks work out, for each range, where it takes each of them;
+But there are only a few states. Tasks work out, for each range, where it takes each of them;
 chaining those answers from the top of the file gives the true state at every cut.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import BinaryIO, TypeAlias
 
 from mr_dask.core.context import TaskContext, attempt_of
-from mr_dask.core.settings import load_settings
 from mr_dask.core.sizes import KIB, MIB
-from mr_dask.formats.csv.layout import Dialect, Layout, read_layout, row_too_long, unclosed_quote
+from mr_dask.formats.csv.dialect import Dialect, Syntax
+from mr_dask.formats.csv.layout import IN_QUOTES, Layout, read_layout
+from mr_dask.formats.csv.problems import row_too_long, unclosed_quote
 from mr_dask.kernel.csv_scan import State, first_row_end, scan
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.planning.context import PlanContext
 
 # The state after a range, for each state before it.
-Transition: TypeAlias = tuple[State, ...]
+Transition: TypeAlias = Mapping[State, State]
 
 _LOOK_BACK = 64 * KIB
 
@@ -34,7 +35,9 @@ class CsvSplit(FileSplit):
     state_offset: int = 0
 
 
-def resolve(splits: Sequence[FileSplit], dialect: Dialect, context: PlanContext) -> list[FileSplit]:
+def resolve(
+    splits: Sequence[FileSplit], dialect: Dialect, limit: int, context: PlanContext
+) -> list[FileSplit]:
     """`splits`, with a layout and a state for each that is only a part of its file."""
     cut = [split for split in splits if not split.whole]
     if not cut:
@@ -42,7 +45,6 @@ def resolve(splits: Sequence[FileSplit], dialect: Dialect, context: PlanContext)
     # Not by path, which files share if their URLs differ only in the query.
     firsts = [place for place, split in enumerate(cut) if not split.start]
     files = [cut[first:following] for first, following in pairwise([*firsts, len(cut)])]
-    limit = load_settings().max_record_size
     layouts = context.map(partial(layout_of, dialect, limit), [parts[0] for parts in files])
     files_with_layouts = [
         [part._with_type(CsvSplit, layout=layout, state_offset=part.start) for part in parts]
@@ -74,23 +76,24 @@ def _transition_over(split: CsvSplit) -> Transition:
 
 
 def transition(split: FileSplit, layout: Layout, start: int, end: int) -> Transition:
-    """Most files with quotes take all three states to one within a few rows. The end of the
+    """Most files with quotes take all the states to one within a few rows. The end of the
     range is then proof enough, and the rest of it is not read."""
     start = max(start, layout.body_start)
     near_end = max(start, end - _LOOK_BACK)
-    last = _scan_range(split, layout.delimiter, near_end, end)
-    if len(set(last)) == 1:
+    last = _scan_range(split, layout.syntax, near_end, end)
+    if len(set(last.values())) == 1:
         return last
-    return tuple(last[state] for state in _scan_range(split, layout.delimiter, start, near_end))
+    rest = _scan_range(split, layout.syntax, start, near_end)
+    return {before: last[state] for before, state in rest.items()}
 
 
-def _scan_range(split: FileSplit, delimiter: int, start: int, end: int) -> Transition:
-    states = tuple(State)
+def _scan_range(split: FileSplit, syntax: Syntax, start: int, end: int) -> Transition:
+    states = {state: state for state in syntax.states}
     if start < end:
         with replace(split, start=start, length=end - start).open() as stream:
             while piece := stream.read(min(end - start, MIB)):
-                after = {state: scan(piece, delimiter, state)[0] for state in set(states)}
-                states = tuple(after[state] for state in states)
+                after = {state: scan(piece, syntax, state)[0] for state in set(states.values())}
+                states = {before: after[state] for before, state in states.items()}
                 start += len(piece)
     return states
 
@@ -112,17 +115,17 @@ def owned_blocks(
         pieces = pieces_of(stream, attempt_of(context).settings.read_buffer_size)
         if offset == split.start > 0:
             for piece in pieces:
-                if cut := first_row_end(piece, layout.delimiter, state):
+                if cut := first_row_end(piece, layout.syntax, state):
                     offset, pieces = offset + cut, chain([piece[cut:]], pieces)
                     break
-                state, offset = scan(piece, layout.delimiter, state)[0], offset + len(piece)
+                state, offset = scan(piece, layout.syntax, state)[0], offset + len(piece)
                 if offset >= split.end:
                     return
-        yield from row_blocks(pieces, layout.delimiter, offset, split, context)
+        yield from row_blocks(pieces, layout.syntax, offset, split, context)
 
 
 def row_blocks(
-    pieces: Iterator[bytes], delimiter: int, offset: int, split: FileSplit, context: TaskContext
+    pieces: Iterator[bytes], syntax: Syntax, offset: int, split: FileSplit, context: TaskContext
 ) -> Iterator[tuple[int, bytes]]:
     """Offsets and bytes of whole rows, from the one at `offset` to the last that `split` owns."""
     limit = attempt_of(context).settings.max_record_size
@@ -132,22 +135,23 @@ def row_blocks(
         if len(pending) > limit:
             raise row_too_long(split.path, offset, limit)
         if (piece := next(pieces, None)) is None:
-            if state == State.QUOTED:
-                context.bad_record(unclosed_quote(split.path, offset), offset=offset)
+            if state in IN_QUOTES:
+                error = unclosed_quote(bytes(pending), syntax, split.path, offset)
+                context.bad_record(error, offset=offset)
             elif pending:
                 yield offset, bytes(pending)
             return
-        state, cut = scan(piece, delimiter, state)
+        state, cut = scan(piece, syntax, state)
         if cut:
             block = b"".join([pending, memoryview(piece)[:cut]])
-            yield offset, _through_row_at(block, delimiter, last - offset)
+            yield offset, _through_row_at(block, syntax, last - offset)
             offset += len(block)
             pending.clear()
         pending += memoryview(piece)[cut:]
 
 
-def _through_row_at(block: bytes, delimiter: int, index: int) -> bytes:
+def _through_row_at(block: bytes, syntax: Syntax, index: int) -> bytes:
     if index >= len(block):
         return block
-    state = scan(block[:index], delimiter, State.QUOTE_OPENS)[0]
-    return block[: index + first_row_end(block[index:], delimiter, state)]
+    state = scan(block[:index], syntax, State.QUOTE_OPENS)[0]
+    return block[: index + first_row_end(block[index:], syntax, state)]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
+from mr_dask.formats.common.signatures import check_not_binary
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_split import FileSplit, line_blocks
@@ -55,6 +56,8 @@ def _batches(block: Block, context: TaskContext) -> Iterator[pyarrow.RecordBatch
 def _parsed(block: Block, context: TaskContext) -> Iterator[tuple[int, Any]]:
     import msgspec
 
+    if not block.offset:
+        check_not_binary(block.data, str(context.path))
     decode = msgspec.json.Decoder().decode
     for offset, line in block:
         try:

@@ -167,6 +167,11 @@ def _or_none(text: str) -> str | None:
     return None if text == "none" else text
 
 
+def _mark(text: str) -> str | None:
+    """One character stands for itself, so a backslash may be written once or twice."""
+    return text if len(text) == 1 else _or_none(_unescape(text))
+
+
 def _names(text: str) -> list[str]:
     return text.split(",")
 
@@ -176,8 +181,10 @@ _CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
     "compression": _or_none,
     "delimiter": _unescape,
     "encoding": _or_none,
+    "escape": _mark,
     "header": lambda no_header: not no_header,
     "partition_by": lambda text: _names(text) if "," in text else text,
+    "quote": _mark,
     "separator": _unescape,
     "storage_options": _storage_options,
 }

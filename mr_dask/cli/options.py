@@ -104,6 +104,15 @@ class InputOptions:
     skip_rows: Annotated[
         int | None, _input("--skip-rows", "N", "csv: rows to skip above the header.")
     ] = None
+    quote: Annotated[
+        str | None, _input("--quote", "CHAR", "csv: around cells, or 'none'. Default: \".")
+    ] = None
+    escape: Annotated[
+        str | None, _input("--escape", "CHAR", "csv: before a quote or delimiter that is text.")
+    ] = None
+    strip_spaces: Annotated[
+        bool, _input("--strip-spaces", "", "csv: drop the spaces around cells.")
+    ] = False
     columns: Annotated[
         str | None, _input("--columns", "A,B", "parquet: the only columns to read.")
     ] = None

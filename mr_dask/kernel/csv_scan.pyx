@@ -3,8 +3,9 @@
 """Finds the rows and cells of CSV, by the rules of Python's csv module.
 
 A quote opens a cell only as its first byte. To find rows, a doubled quote needs no rule of its
-own: the first closes the cell and the second opens it again. So three states are enough. CR and
-LF each end a row, which makes a CRLF a row's end followed by an empty row.
+own: the first closes the cell and the second opens it again. So three states are enough, and two
+more for the byte after an escape. CR and LF each end a row, which makes a CRLF a row's end
+followed by an empty row.
 """
 
 from cpython.unicode cimport PyUnicode_Decode, PyUnicode_DecodeUTF8
@@ -17,26 +18,58 @@ cpdef enum State:
     QUOTE_OPENS
     UNQUOTED
     QUOTED
+    ESCAPED
+    QUOTED_ESCAPED
 
 cdef enum:
-    QUOTE = 34
     LF = 10
     CR = 13
+    SPACE = 32
+    DOUBLE_QUOTE = 34
+    NO_BYTE = 256
 
 ctypedef const char* Cursor
+
+cdef struct Marks:
+    int delimiter
+    int quote
+    int escape
+    int padding
+
+
+cdef Marks marks_of(syntax) except *:
+    return Marks(
+        ord(syntax.delimiter),
+        ord(syntax.quote) if syntax.quote else NO_BYTE,
+        ord(syntax.escape) if syntax.escape else NO_BYTE,
+        SPACE if syntax.strip_spaces else NO_BYTE,
+    )
+
+
+cdef inline bint is_plain(Marks marks) noexcept nogil:
+    """Then only quotes, and the byte before each, change the state."""
+    return marks.escape == NO_BYTE and marks.padding == NO_BYTE
 
 
 cdef inline bint is_line_break(char byte) noexcept nogil:
     return byte == LF or byte == CR
 
 
-cdef inline bint ends_cell(char byte, char delimiter) noexcept nogil:
-    return byte == delimiter or is_line_break(byte)
+cdef inline bint ends_cell(char byte, Marks marks) noexcept nogil:
+    return byte == marks.delimiter or is_line_break(byte)
 
 
-cdef inline Cursor find_quote(Cursor start, Cursor end) noexcept nogil:
-    cdef Cursor found = <Cursor>memchr(start, QUOTE, end - start)
+cdef inline Cursor find(int mark, Cursor start, Cursor end) noexcept nogil:
+    if mark == NO_BYTE:
+        return end
+    cdef Cursor found = <Cursor>memchr(start, mark, end - start)
     return found if found else end
+
+
+cdef inline Cursor after_padding(Cursor at, Cursor end, Marks marks) noexcept nogil:
+    while at < end and at[0] == marks.padding:
+        at += 1
+    return at
 
 
 cdef inline Cursor after_last_line_break(Cursor start, Cursor end, Cursor otherwise) noexcept nogil:
@@ -45,19 +78,39 @@ cdef inline Cursor after_last_line_break(Cursor start, Cursor end, Cursor otherw
     return end if end > start else otherwise
 
 
-def scan(bytes data not None, char delimiter, State state):
+cdef inline State step(State state, char byte, Marks marks) noexcept nogil:
+    if state == QUOTED:
+        if byte == marks.escape:
+            return QUOTED_ESCAPED
+        return QUOTE_OPENS if byte == marks.quote else QUOTED
+    if state == QUOTED_ESCAPED or (state == QUOTE_OPENS and byte == marks.quote):
+        return QUOTED
+    if state == ESCAPED:
+        return UNQUOTED
+    if ends_cell(byte, marks) or (state == QUOTE_OPENS and byte == marks.padding):
+        return QUOTE_OPENS
+    return ESCAPED if byte == marks.escape else UNQUOTED
+
+
+def scan(bytes data not None, syntax, State state):
     """The state after `data`, given the one before it, and where its last whole row ends, or 0."""
+    cdef Marks marks = marks_of(syntax)
     cdef Cursor first = data
     cdef Cursor end = first + len(data)
     cdef Cursor at = first
     cdef Cursor rows_end = first
     cdef Cursor quote
     with nogil:
+        while at < end and not is_plain(marks):
+            state = step(state, at[0], marks)
+            if state == QUOTE_OPENS and is_line_break(at[0]):
+                rows_end = at + 1
+            at += 1
         # It hops from quote to quote, since only the byte before each one matters.
         while at < end:
-            quote = find_quote(at, end)
+            quote = find(marks.quote, at, end)
             if state != QUOTED and quote > at:
-                state = QUOTE_OPENS if ends_cell((quote - 1)[0], delimiter) else UNQUOTED
+                state = QUOTE_OPENS if ends_cell((quote - 1)[0], marks) else UNQUOTED
                 rows_end = after_last_line_break(at, quote, rows_end)
             if quote == end:
                 break
@@ -67,17 +120,15 @@ def scan(bytes data not None, char delimiter, State state):
     return state, rows_end - first
 
 
-def first_row_end(bytes data not None, char delimiter, State state):
-    """The index after the first line break outside quotes, or 0."""
+def first_row_end(bytes data not None, syntax, State state):
+    """The index after the first line break that is neither quoted nor escaped, or 0."""
+    cdef Marks marks = marks_of(syntax)
     cdef Cursor first = data
     cdef Py_ssize_t index
     for index in range(len(data)):
-        if first[index] == QUOTE and state != UNQUOTED:
-            state = QUOTE_OPENS if state == QUOTED else QUOTED
-        elif state != QUOTED:
-            if is_line_break(first[index]):
-                return index + 1
-            state = QUOTE_OPENS if first[index] == delimiter else UNQUOTED
+        state = step(state, first[index], marks)
+        if state == QUOTE_OPENS and is_line_break(first[index]):
+            return index + 1
     return 0
 
 
@@ -88,25 +139,29 @@ cdef class Rows:
     cdef vector[int64_t] cell_bounds  # In `text`.
     cdef vector[int64_t] row_bounds  # In `cell_bounds`.
     cdef vector[int64_t] row_starts, row_ends  # In `data`.
+    cdef vector[char] misquoted  # For each row.
+    cdef Marks marks
     cdef bytes encoding, errors
     cdef bint is_utf8
 
     def __init__(
         self,
         bytes data not None,
-        char delimiter,
+        syntax,
         encoding="utf-8",
         errors="strict",
         size_t most=SIZE_MAX,
     ):
+        self.marks = marks_of(syntax)
         self.encoding, self.errors = encoding.encode(), errors.encode()
         self.is_utf8 = encoding == "utf-8" or data.isascii()
         cdef Cursor first = data
         cdef Cursor end = first + len(data)
         with nogil:
-            self.parse(first, end, delimiter, most)
+            self.parse(first, end, most)
 
-    cdef int parse(self, Cursor first, Cursor end, char delimiter, size_t most) except -1 nogil:
+    cdef int parse(self, Cursor first, Cursor end, size_t most) except -1 nogil:
+        cdef Marks marks = self.marks
         cdef Cursor at = first
         cdef Cursor start
         self.text.reserve(end - first)
@@ -114,33 +169,90 @@ cdef class Rows:
         self.row_bounds.push_back(0)
         while at < end and self.row_starts.size() < most:
             start = at
-            while at < end and at[0] == delimiter:
+            while at < end and (at[0] == marks.delimiter or at[0] == marks.padding):
                 at += 1
             if at < end and not is_line_break(at[0]):
-                at = self.add_cell(start, end, delimiter)
-                while at < end and at[0] == delimiter:
-                    at = self.add_cell(at + 1, end, delimiter)
+                self.misquoted.push_back(False)
+                at = self.add_cell(start, end)
+                while at < end and at[0] == marks.delimiter:
+                    at = self.add_cell(at + 1, end)
                 self.row_bounds.push_back(self.cell_bounds.size() - 1)
                 self.row_starts.push_back(start - first)
                 self.row_ends.push_back(at - first)
             at += at < end
         return 0
 
-    cdef Cursor add_cell(self, Cursor at, Cursor end, char delimiter) except NULL nogil:
+    cdef inline Cursor add_cell(self, Cursor at, Cursor end) except NULL nogil:
+        cdef Marks marks = self.marks
         cdef Cursor stop
-        cdef bint is_doubled = False
-        while at < end and at[0] == QUOTE:
-            stop = find_quote(at + 1, end)
-            at += not is_doubled
-            self.text.append(at, stop - at)
-            at = stop + (stop < end)
-            is_doubled = True
+        at = after_padding(at, end, marks)
+        if at < end and at[0] == marks.quote:
+            at = self.add_quoted(at, end)
         stop = at
-        while stop < end and not ends_cell(stop[0], delimiter):
+        while stop < end and not ends_cell(stop[0], marks):
             stop += 1
-        self.text.append(at, stop - at)
+        if is_plain(marks):
+            self.text.append(at, stop - at)
+        else:
+            stop = self.add_unquoted(at, stop, end)
         self.cell_bounds.push_back(self.text.size())
         return stop
+
+    cdef Cursor add_quoted(self, Cursor at, Cursor end) except NULL nogil:
+        """From an opening quote to just after the one that closes it."""
+        cdef Marks marks = self.marks
+        cdef Cursor following
+        cdef Cursor quote = at
+        cdef Cursor stop
+        at += 1
+        while True:
+            if quote < at:
+                quote = find(marks.quote, at, end)
+            stop = find(marks.escape, at, quote)
+            self.text.append(at, stop - at)
+            if stop < quote:
+                at = self.add_escaped(stop, end)
+                continue
+            at = following = quote + (quote < end)
+            while following < end and following[0] == SPACE and marks.delimiter != SPACE:
+                following += 1
+            if following == end or ends_cell(following[0], marks):
+                return at
+            if at[0] != marks.quote:
+                self.misquoted[self.misquoted.size() - 1] = True
+                if following[0] != marks.quote or marks.padding == NO_BYTE:
+                    return at
+            self.text.push_back(following[0])
+            at = following + 1
+
+    cdef Cursor add_unquoted(self, Cursor at, Cursor stop, Cursor end) except NULL nogil:
+        """To the cell's end, which is `stop` unless that is escaped."""
+        cdef Marks marks = self.marks
+        cdef Cursor escape = find(marks.escape, at, stop)
+        while escape < stop:
+            self.text.append(at, escape - at)
+            at = self.add_escaped(escape, end)
+            while stop < end and (stop < at or not ends_cell(stop[0], marks)):
+                stop += 1
+            escape = find(marks.escape, at, stop)
+        while escape > at and (escape - 1)[0] == marks.padding:
+            escape -= 1
+        self.text.append(at, escape - at)
+        return stop
+
+    cdef Cursor add_escaped(self, Cursor escape, Cursor end) except NULL nogil:
+        r"""Before an ordinary byte the escape stays, as Spark leaves the one in C:\temp."""
+        cdef Marks marks = self.marks
+        if escape + 1 == end:
+            self.text.push_back(escape[0])
+            return end
+        cdef char byte = escape[1]
+        # The csv module escapes double quotes even when it quotes nothing.
+        cdef bint is_mark = byte in (marks.quote, DOUBLE_QUOTE, marks.escape, marks.padding)
+        if not (is_mark or ends_cell(byte, marks)):
+            self.text.push_back(escape[0])
+        self.text.push_back(byte)
+        return escape + 2
 
     cdef str cell(self, int64_t index):
         cdef int64_t start = self.cell_bounds[index]
@@ -148,6 +260,13 @@ cdef class Rows:
         if self.is_utf8:
             return PyUnicode_DecodeUTF8(self.text.data() + start, length, self.errors)
         return PyUnicode_Decode(self.text.data() + start, length, self.encoding, self.errors)
+
+    cdef inline bint fits(self, size_t row, int64_t width, int64_t spare) noexcept:
+        cdef int64_t named_end = self.row_bounds[row] + width
+        cdef int64_t end = self.row_bounds[row + 1]
+        if self.misquoted[row] or not 0 <= end - named_end <= spare:
+            return False
+        return self.cell_bounds[named_end] == self.cell_bounds[end]
 
     def __len__(self):
         return self.row_starts.size()
@@ -159,40 +278,48 @@ cdef class Rows:
         """Where a row ends, before its line break."""
         return self.row_ends.at(row)
 
+    def is_misquoted(self, size_t row):
+        """Does one of its cells go on, with more than spaces, after its closing quote?"""
+        return bool(self.misquoted.at(row))
+
     def cells(self, size_t row):
         cdef int64_t index
         cdef int64_t end = self.row_bounds.at(row + 1)
         return [self.cell(index) for index in range(self.row_bounds.at(row), end)]
 
-    def record(self, size_t row, tuple names not None, bint named):
-        """A row as a dict if `named`, or else a list. None unless it has a cell for each name."""
-        cdef int64_t first = self.row_bounds.at(row)
+    def record(self, size_t row, tuple names not None, size_t spare, bint named):
+        """A row as a dict if `named`, or else a list.
+
+        None unless it is well quoted, with a cell for each name and up to `spare` empty ones more.
+        """
         cdef Py_ssize_t index
-        if self.row_bounds.at(row + 1) - first != len(names):
+        if row >= self.row_starts.size() or not self.fits(row, len(names), spare):
             return None
+        cdef int64_t first = self.row_bounds[row]
         if named:
             return {names[index]: self.cell(first + index) for index in range(len(names))}
         return self.cells(row)
 
-    def columns(self, size_t width):
-        """Each column's 32-bit Arrow offsets and its bytes. None unless all rows have `width`."""
+    def columns(self, size_t width, size_t spare):
+        """Each column's 32-bit Arrow offsets and its bytes. None unless every row is a record."""
         cdef size_t row
-        for row in range(self.row_bounds.size()):
-            if <size_t>self.row_bounds[row] != row * width:
+        for row in range(self.row_starts.size()):
+            if not self.fits(row, width, spare):
                 return None
         if self.text.size() >> 31:
             return None
-        return [self.column(index, width) for index in range(width)]
+        return [self.column(index) for index in range(width)]
 
-    cdef tuple column(self, size_t index, size_t width):
+    cdef tuple column(self, size_t index):
         cdef vector[int] offsets
         cdef string text
-        cdef int64_t start
+        cdef size_t row
+        cdef int64_t start, cell
         with nogil:
             offsets.push_back(0)
-            while index + 1 < self.cell_bounds.size():
-                start = self.cell_bounds[index]
-                text.append(self.text.data() + start, self.cell_bounds[index + 1] - start)
+            for row in range(self.row_starts.size()):
+                cell = self.row_bounds[row] + index
+                start = self.cell_bounds[cell]
+                text.append(self.text.data() + start, self.cell_bounds[cell + 1] - start)
                 offsets.push_back(text.size())
-                index += width
         return (<char*>offsets.data())[:offsets.size() * sizeof(int)], text

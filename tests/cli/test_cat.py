@@ -78,3 +78,18 @@ def test_a_broken_file_is_named(name):
     outcome = mr_dask("cat", name)
     assert outcome.code == 1
     assert name in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "cell"),
+    [
+        ('1,"Open', ["--quote", "none"], '"Open'),
+        ("1,'a,b'", ["--quote", "'"], "a,b"),
+        ('1,"say \\"hi\\""', ["--escape", "\\"], 'say "hi"'),
+        ("1,a\\,b", ["--escape", "\\\\"], "a,b"),
+        ('1, "Anna"', ["--strip-spaces"], "Anna"),
+    ],
+)
+def test_the_csv_options_reach_the_reader(row, options, cell):
+    Path("in.csv").write_text(f"n,t\n{row}\n")
+    assert json.loads(mr_dask("cat", "in.csv", *options).out) == {"n": "1", "t": cell}

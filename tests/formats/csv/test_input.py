@@ -8,9 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.tables import bad_offsets, batch_rows, read, saved, tolerant, values
 
+from mr_dask import Job
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, UsageError
-from mr_dask.formats import CombineFileInputFormat, CsvInputFormat
+from mr_dask.formats import (
+    CombineFileInputFormat,
+    CsvInputFormat,
+    CsvOutputFormat,
+    IterableInputFormat,
+)
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import read_split
 from mr_dask.testing import check_input_format, read_splits
@@ -57,7 +63,7 @@ cells = st.one_of(
     st.builds(
         lambda inside, after: '"' + inside.replace('"', '""') + '"' + after,
         st.text('a",\r\n', max_size=5),
-        st.sampled_from(["", "", "x", 'x"', ' "y"']),
+        st.sampled_from(["", "", " "]),
     ),
 )
 lines = st.tuples(cells, cells, st.sampled_from(["\n", "\r\n", "\r", "\n\n"]))
@@ -184,6 +190,20 @@ def test_a_delimiters_byte_inside_a_character_is_not_one(tmp_path):
         ("a\tb\n1\t2\n".encode("utf-16"), "looks like UTF-16"),
         ("a\tb\n1\t2\n".encode("utf-16-be"), "looks like UTF-16"),
         (b"PK\x03\x04\x14\x00", "workbook"),
+        ("Details\t\tValues\nname\tcity\tage\nAnn\tOslo\t30\n", r"(?s)byte 0: .*skip_rows"),
+        ("Staff,2026,\nname,city,age\nAnn,Oslo,30\n", r"(?s)byte 0: .*skip_rows"),
+        ("Staff,,\nname,city,\nAnn,Oslo,\n", r"(?s)byte 0: .*skip_rows"),
+        ("name;weight, kg\nAnn;61,5\nBo;70,1;late\n", "ambiguous, since ',' and ';'"),
+        ("last, first\tn\nDoe, Ann\t1\nLi, Bo\t2\tlate\n", "ambiguous"),
+        ('n\tt\n1\t"Open only\n2\tplain\n3\tsays "yes" ok\n', r"(?s)byte 4: .*quote=None"),
+        ('n\tt\n1\t"Open only\n2\tplain\n', r"(?s)byte 4: .*quote=None"),
+        ('n\tt\n1\t"Hello" she said\n', r"(?s)byte 4: .*quote=None"),
+        ('"n" 1,t\n1,2\n', r"(?s)byte 0: .*quote=None"),
+        ('n,t\n1,"say \\"hi\\" now"\n', r"(?s)byte 4: .*escape="),
+        ('n,t\n1,"5\\""\n', r"(?s)byte 4: .*escape="),
+        ("n,t\n1,a\\,b\n", r"(?s)byte 4: .*escape="),
+        ('n, t\n1, "Doe, Ann"\n', r"(?s)byte 5: .*strip_spaces"),
+        ("a,b,\n1,2,3,4\n", "byte 5: .* is 4 wide"),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_its_place_and_cause(tmp_path, data, message):
@@ -197,6 +217,11 @@ def test_a_file_that_cannot_be_read_gets_its_place_and_cause(tmp_path, data, mes
     ("text", "expected"),
     [
         ("a,a,a_2,a\n1,2,3,4\n", [{"a": "1", "a_3": "2", "a_2": "3", "a_4": "4"}]),
+        ("a,b,\n1,2,\n3,4\n", [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]),
+        ("a;b;;\r\n1;;;\r\n", [{"a": "1", "b": ""}]),
+        ("a,b,,\n1,2,,\n3,4,5,\n", [{"a": "1", "b": "2", "": ""}, {"a": "3", "b": "4", "": "5"}]),
+        ("a,,c\n1,2,3\n", [{"a": "1", "": "2", "c": "3"}]),
+        ("n,a;b\n1,x;y;z\n2,x;y\n", [{"n": "1", "a;b": "x;y;z"}, {"n": "2", "a;b": "x;y"}]),
         (",a\n0,x\n", [{"": "0", "a": "x"}]),
         (
             "price, net;n\n1,5;2\n3;4\n",
@@ -209,6 +234,50 @@ def test_a_file_that_cannot_be_read_gets_its_place_and_cause(tmp_path, data, mes
 def test_awkward_headers_lose_nothing(tmp_path, text, expected):
     format = CsvInputFormat(saved(tmp_path, text))
     assert values(format) == batch_rows(format) == expected
+
+
+def test_data_far_down_an_unnamed_column_stays(tmp_path):
+    filler = {"a": "1", "b": "x" * 1000}
+    path = saved(tmp_path, "a,b,\n" + f"1,{filler['b']},\n" * 70 + "2,y,late\n3,z,\n")
+    expected = [filler] * 70 + [{"a": "2", "b": "y", "": "late"}, {"a": "3", "b": "z"}]
+    for size in (9_000, 1 << 20):
+        format = CsvInputFormat(path, block_size=size)
+        assert values(format) == batch_rows(format) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "last_row", "remedy"),
+    [
+        ('id, name\n1, "Anna"\n', {"id": "1", " name": ' "Anna"'}, "strip_spaces"),
+        ('id,name\n1, "Anna"\n', {"id": "1", "name": ' "Anna"'}, "strip_spaces"),
+        ("id |n\n1  |2\n", {"id ": "1  ", "n": "2"}, "strip_spaces"),
+        ("A,,B\nx,y,z\np,q,r\n", {"A": "p", "": "q", "B": "r"}, "skip_rows"),
+        ("Staff,May\nname,age\nBo,3\n", {"Staff": "Bo", "May": "3"}, "skip_rows"),
+        ("id,name\n1, Anna\n", {"id": "1", "name": " Anna"}, None),
+        ("name,age\nAnn,n/a\nBo,3\n", {"name": "Bo", "age": "3"}, None),
+        (",n\nx,1\n", {"": "x", "n": "1"}, None),
+    ],
+)
+@pytest.mark.parametrize("size", [3, 1000])
+def test_doubtful_files_are_read_with_one_warning(tmp_path, caplog, text, last_row, remedy, size):
+    paths = [saved(tmp_path, text, name) for name in "ab"]
+    assert values(CsvInputFormat(paths, block_size=size))[-1] == last_row
+    assert len(caplog.messages) == bool(remedy)
+    assert all(str(paths[0]) in warning and remedy in warning for warning in caplog.messages)
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("cell", ["Drama|War", "a;b", "a\tb", "a,b"])
+def test_our_own_single_column_reads_back(tmp_path, header, cell):
+    pairs = IterableInputFormat([(None, {"genres": cell})] * 3)
+    Job(pairs, output=CsvOutputFormat(tmp_path / "out", header=header)).run("synchronous")
+    row = {"genres": cell} if header else [cell]
+    assert values(CsvInputFormat(tmp_path / "out", header=header)) == [row] * 3
+
+
+def test_a_part_has_no_title_so_its_single_name_means_a_single_column(tmp_path):
+    path = saved(tmp_path, "genres\nDrama|War\nCrime|War\n", "part-r-00000.csv")
+    assert values(CsvInputFormat(path)) == [{"genres": "Drama|War"}, {"genres": "Crime|War"}]
 
 
 def test_a_header_may_be_longer_than_the_sample(tmp_path):
@@ -240,7 +309,18 @@ def test_a_row_past_the_record_limit_is_refused(tmp_path, rest):
 
 @pytest.mark.parametrize(
     "options",
-    [{"delimiter": "::"}, {"delimiter": '"'}, {"skip_rows": -1}, {"header": 0}, {"encoding": "x"}],
+    [
+        {"delimiter": "::"},
+        {"delimiter": '"'},
+        {"skip_rows": -1},
+        {"header": 0},
+        {"encoding": "x"},
+        {"quote": ""},
+        {"quote": ";", "delimiter": ";"},
+        {"escape": "é"},
+        {"escape": "\n"},
+        {"strip_spaces": "yes"},
+    ],
 )
 def test_a_wrong_option_is_refused_by_name(options):
     with pytest.raises(UsageError, match=f"{next(iter(options))} cannot be"):
