@@ -118,11 +118,12 @@ class TextInputFormat(FileInputFormat[Any, Any]):
         def records(block: Block) -> Iterator[tuple[Any, str]]:
             nonlocal offset, following
             attempt.record_offset = lambda: offset
+            data = block.data
             found = [(start - block.offset, line) for start, line in block]
             ends = [start for start, _ in found[1:]] + [block.consumed]
             for (start, line), end in zip(found, ends, strict=True):
                 offset = following
-                following += len(encoder.encode(_text(block.data[start:end])))
+                following += len(encoder.encode(_text(data[start:end])))
                 if self._separator:
                     key, _, value = line.partition(self._separator)
                     yield _text(key), _text(value)

@@ -12,7 +12,7 @@ from mr_dask.protocol.planning.plan import describe_split, stored_bytes
 from mr_dask.protocol.split import InputSplit
 from mr_dask.tasks.messages import Assignment, Holding, Routing, routing_of
 from mr_dask.tasks.program import Program, Stage
-from mr_dask.tasks.sampling import Probe, choose_boundaries, plan_probes, sample_size
+from mr_dask.tasks.sampling import Probe, SampleSize, choose_boundaries, plan_probes, sample_size
 
 _BYTES_PER_REDUCER = 64 * MIB
 _MAX_DEFAULT_REDUCERS = 1024
@@ -66,7 +66,7 @@ class TaskGraph:
     def assign(self, attempt: AttemptState) -> Assignment:
         """Also publishes whatever the attempt will ask for."""
         task, state = attempt.task, attempt.task.stage
-        stage, holdings, keys = self.program.stages[state.number], "", 0
+        stage, holdings, keys = self.program.stages[state.number], "", SampleSize()
         if isinstance(source := stage.source, int):
             feeding = self._feeding(source, "shuffle")
             holdings = f"holdings-{source}-{sum(each.wins for each in feeding)}"

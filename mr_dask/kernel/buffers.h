@@ -8,6 +8,7 @@
 #include <stdexcept>
 #ifdef __linux__
 #include <sys/mman.h>
+#include <unistd.h>
 #endif
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernel assumes little-endian words");
@@ -27,6 +28,32 @@ inline void copy_bytes(uint8_t* to, const uint8_t* from, size_t count) {
   }
 }
 
+// A record of more bytes than this is worth the system calls that keep it from being held twice.
+constexpr size_t LARGE = 8 << 20;
+
+// Gives back the whole pages among these bytes, which nobody may read again.
+inline void discard([[maybe_unused]] const uint8_t* start, [[maybe_unused]] size_t size) {
+#ifdef __linux__
+  uintptr_t page = sysconf(_SC_PAGESIZE);
+  uintptr_t from = (uintptr_t(start) + page - 1) & -page, to = (uintptr_t(start) + size) & -page;
+  if (from < to) madvise(reinterpret_cast<void*>(from), to - from, MADV_DONTNEED);
+#endif
+}
+
+__attribute__((noinline, cold)) inline void move_large(uint8_t* to, const uint8_t* from, size_t count) {
+  for (size_t at = 0, step; at < count; at += step) {
+    step = std::min(count - at, LARGE / 4);
+    std::memcpy(to + at, from + at, step);
+    discard(from + at, step);
+  }
+}
+
+// As copy_bytes, for a source that nobody reads again. A large one is discarded as it is copied.
+inline void move_bytes(uint8_t* to, const uint8_t* from, size_t count) {
+  if (count <= LARGE) copy_bytes(to, from, count);
+  else move_large(to, from, count);
+}
+
 // A growing run of bytes. Unlike a vector it leaves new bytes untouched, so reserving a whole
 // budget costs nothing until it is used. SLACK bytes past the end can always be loaded.
 class Buffer {
@@ -39,17 +66,22 @@ class Buffer {
   void swap(Buffer& other) { std::swap(*this, other); }
   void release() { *this = Buffer(); }
 
+  // Growing past this throws, which Cython turns into an OverflowError. Only growth checks it, so
+  // it costs nothing for each record.
+  void set_ceiling(size_t ceiling) { ceiling_ = ceiling; }
+  bool hit_ceiling() const { return hit_ceiling_; }
+
   __attribute__((noinline)) void reserve(size_t capacity) {
     if (bytes_ && capacity <= capacity_) return;
     std::unique_ptr<uint8_t[]> larger(new uint8_t[capacity + SLACK]);
     prefer_huge_pages(larger.get(), capacity);
-    if (size_) std::memcpy(larger.get(), data(), size_);
+    if (size_) move_bytes(larger.get(), data(), size_);
     bytes_ = std::move(larger);
     capacity_ = capacity;
   }
 
   uint8_t* extend(size_t count) {
-    if (size_ + count >= capacity_) reserve(std::max(size_ + count + 64, 2 * capacity_));
+    if (size_ + count >= capacity_) grow(size_ + count);
     size_ += count;
     return data() + size_ - count;
   }
@@ -57,6 +89,9 @@ class Buffer {
   void push(uint8_t byte) { *extend(1) = byte; }
   void append(const void* from, size_t count) {
     if (count) copy_bytes(extend(count), static_cast<const uint8_t*>(from), count);
+  }
+  void append_moving(const void* from, size_t count) {
+    if (count) move_bytes(extend(count), static_cast<const uint8_t*>(from), count);
   }
   void push_varint(uint64_t number) {
     for (; number > 0x7f; number >>= 7) push(number | 0x80);
@@ -68,6 +103,11 @@ class Buffer {
   }
 
  private:
+  __attribute__((noinline)) void grow(size_t size) {
+    if ((hit_ceiling_ = size > ceiling_)) throw std::overflow_error("a buffer hit its ceiling");
+    reserve(std::max(size + 64, std::min(2 * capacity_, ceiling_)));
+  }
+
   // Random access to tens of megabytes is bound by page-table walks. The first megabytes keep
   // small pages, since clearing a huge one would double the cost of a tiny task.
   static void prefer_huge_pages([[maybe_unused]] uint8_t* start, [[maybe_unused]] size_t size) {
@@ -80,7 +120,8 @@ class Buffer {
   }
 
   std::unique_ptr<uint8_t[]> bytes_;
-  size_t size_ = 0, capacity_ = 0;
+  size_t size_ = 0, capacity_ = 0, ceiling_ = SIZE_MAX;
+  bool hit_ceiling_ = false;
 };
 
 // Bytes that someone else owns, consumed from the front. Every read is bounds-checked; Cython

@@ -10,10 +10,13 @@ cdef extern from "buffers.h" namespace "mr_dask" nogil:
         void truncate(size_t size)
         void swap(Buffer& other)
         void release()
+        void set_ceiling(size_t ceiling)
+        bint hit_ceiling()
         void reserve(size_t capacity) except +
         uint8_t* extend(size_t count) except +
         void push(uint8_t byte) except +
         void append(const void* start, size_t count) except +
+        void append_moving(const void* start, size_t count) except +
         void push_varint(uint64_t number) except +
         void push_big_endian(uint64_t number, int width) except +
 
@@ -25,8 +28,12 @@ cdef extern from "buffers.h" namespace "mr_dask" nogil:
         uint64_t take_varint() except +
         Span take_sized() except +
 
+    const size_t LARGE
+
     Span span(const void* data, size_t size)
     void copy_bytes(uint8_t* to, const uint8_t* start, size_t count)
+    void move_bytes(uint8_t* to, const uint8_t* start, size_t count)
+    void discard(const uint8_t* start, size_t size)
     int compare(Span a, Span b)
     uint64_t sort_prefix(const uint8_t* key, size_t size)
     uint32_t table_hash(const uint8_t* key, size_t size)
@@ -55,6 +62,14 @@ cdef inline Span ascii_span(object text) noexcept:
 
 cdef inline bytes to_bytes(Span data):
     return PyBytes_FromStringAndSize(<const char*>data.data, data.size)
+
+
+cdef inline bytes take_bytes(Buffer& buffer):
+    """Its contents, leaving it empty."""
+    cdef bytes taken = PyBytes_FromStringAndSize(NULL, buffer.size())
+    move_bytes(<uint8_t*>PyBytes_AS_STRING(taken), buffer.data(), buffer.size())
+    buffer.truncate(0)
+    return taken
 
 
 cdef inline bytes to_utf8(str text):

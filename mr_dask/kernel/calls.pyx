@@ -1,8 +1,16 @@
 """The loop that calls a mapper or reducer on each record, and checks what it gives back."""
 
+from cpython.object cimport Py_TYPE, PyTypeObject
+
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.errors import UsageError
 from mr_dask.core.showing import brief
+
+cdef extern from "Python.h":
+    bint PyType_HasFeature(PyTypeObject* kind, unsigned long flags)
+    unsigned long MAY_NOT_BE_PAIRS """(
+        Py_TPFLAGS_UNICODE_SUBCLASS | Py_TPFLAGS_BYTES_SUBCLASS | Py_TPFLAGS_DICT_SUBCLASS |
+        Py_TPFLAGS_TUPLE_SUBCLASS)"""
 
 cdef object END = object()
 cdef object NOTHING = iter(())
@@ -79,17 +87,22 @@ cdef class Calls:
             # Passed on, it would look like the end of the input.
             raise RuntimeError(f"The {self.role} raised StopIteration.") from error
         if results is not None:
-            self.results = iterate(results, self.role)
+            self.results = iterate(results, self.key, self.role)
         return True
 
 
-cdef inline object iterate(object results, str role):
-    if isinstance(results, (str, bytes, dict)):
+cdef inline object iterate(object results, object key, str role):
+    if PyType_HasFeature(Py_TYPE(results), MAY_NOT_BE_PAIRS) and is_not_pairs(results, key):
         raise not_pairs(results, role, "returned")
     try:
         return iter(results)
     except TypeError:
         raise not_pairs(results, role, "returned") from None
+
+
+cdef bint is_not_pairs(object results, object key) except -1:
+    # With a key of two fields, `return key, (total, count)` would pass for two pairs.
+    return not isinstance(results, tuple) or (len(results) == 2 and results[0] is key)
 
 
 cpdef tuple as_pair(object item, str role):

@@ -19,8 +19,8 @@ from mr_dask.kernel.arena cimport (
     ENCODED, INTEGER, REAL, Group, Holding, Number, group_at, key_of,
 )
 from mr_dask.kernel.buffers cimport (
-    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, add_overflows, ascii_span, copy_bytes, prefetch,
-    same_key, table_hash,
+    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, add_overflows, ascii_span, copy_bytes, move_bytes,
+    prefetch, same_key, table_hash,
 )
 from mr_dask.kernel.calls cimport Calls
 from mr_dask.kernel.columns cimport CONSTANT, INTEGERS, REALS, STRINGS, Column, is_null, string_at
@@ -29,6 +29,8 @@ from mr_dask.kernel.keys cimport STR, put_key
 from mr_dask.kernel.routing cimport Router
 from mr_dask.kernel.spill cimport Spill
 from mr_dask.kernel.values cimport V_INT, put_integer, put_value
+
+from contextlib import contextmanager
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import format_size
@@ -74,6 +76,7 @@ cdef class Collector:
         # Handles and sizes are 32 bits.
         self.budget, self.max_pair_size = min(budget, 1 << 30), min(max_pair_size, 1 << 31)
         self.batch_bytes = min(<size_t>BATCH_BYTES, self.budget // 8)
+        self.batch.set_ceiling(self.batch_bytes + self.max_pair_size)
         is_fold = isinstance(combiner, Fold) and type(combiner).__module__ == Fold.__module__
         self.operation = (<Fold>combiner).operation if is_fold else NO_FOLD
         self.trial_pairs = TRIAL_PAIRS if combiner is None else TRIAL_PAIRS_COMBINING
@@ -81,6 +84,25 @@ cdef class Collector:
 
     def add_pairs(self, Calls pairs not None):
         """Take pairs until they end (True), or until it is time to spill (False)."""
+        with self.refusing_too_large():
+            return self.take_pairs(pairs)
+
+    def add_columns(self, Column keys not None, Column values not None, size_t row):
+        """Take rows from `row` on. Returns the first one left over, if it is time to spill."""
+        with self.refusing_too_large():
+            return self.take_columns(keys, values, row)
+
+    @contextmanager
+    def refusing_too_large(self):
+        """A list that holds one string many times is small until it is encoded."""
+        try:
+            yield
+        except OverflowError:
+            if self.batch.hit_ceiling():
+                raise pair_too_large(self.max_pair_size) from None
+            raise
+
+    cdef bint take_pairs(self, Calls pairs) except -1:
         cdef tuple pair
         while not self.full:
             pair = pairs.next_pair()
@@ -97,8 +119,7 @@ cdef class Collector:
             self.end_pair()
         return False
 
-    def add_columns(self, Column keys not None, Column values not None, size_t row):
-        """Take rows from `row` on. Returns the first one left over, if it is time to spill."""
+    cdef object take_columns(self, Column keys, Column values, size_t row):
         cdef Waiting* pair
         cdef size_t length = min(keys.length, values.length)
         cdef bint foldable = self.operation != NO_FOLD and values.kind in (INTEGERS, REALS)
@@ -193,7 +214,7 @@ cdef class Collector:
         cdef Waiting* pair = &self.waiting[self.waiting_count]
         pair.end = self.batch.size()
         if pair.end - pair.key > self.max_pair_size:
-            raise pair_too_large(pair.end - pair.key, self.max_pair_size)
+            raise pair_too_large(self.max_pair_size)
         self.waiting_count += 1
         if self.waiting_count == BATCH_PAIRS or pair.end >= self.batch_bytes:
             self.insert_batch()
@@ -271,7 +292,7 @@ cdef class Collector:
             return False
         to = self.log.extend(sizeof(handle) + size)
         memcpy(to, &handle, sizeof(handle))
-        copy_bytes(to + sizeof(handle), self.batch.data() + pair.value, size)
+        move_bytes(to + sizeof(handle), self.batch.data() + pair.value, size)
         group.number.integer += size
         group.logged_count += 1
         return True
@@ -283,7 +304,7 @@ cdef class Collector:
         group.key_size, group.tail_size = pair.shape - pair.key, pair.end - pair.shape
         group.holding, group.logged_count = pair.holding, 0
         group.number.integer = 0 if pair.holding == ENCODED else pair.number.integer
-        copy_bytes(<uint8_t*>(group + 1), self.batch.data() + pair.key, size)
+        move_bytes(<uint8_t*>(group + 1), self.batch.data() + pair.key, size)
         self.groups += 1
         return handle
 
@@ -324,8 +345,8 @@ cdef inline bint fold(Operation operation, Group* group, Number value) noexcept:
     return True
 
 
-cdef object pair_too_large(size_t size, size_t limit):
+cdef object pair_too_large(size_t limit):
     return UsageError(
-        f"A pair of {format_size(size)} is over the limit of {format_size(limit)}.\n"
+        f"A pair is over the limit of {format_size(limit)}.\n"
         "Yield it in pieces, or raise the setting mr-dask.max-record-size."
     )

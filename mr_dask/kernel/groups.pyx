@@ -8,7 +8,7 @@ from mr_dask.kernel.calls cimport Calls, Pulse, beat
 from mr_dask.kernel.keys cimport get_group, get_key, group_of, put_key
 from mr_dask.kernel.merge cimport Merger
 from mr_dask.kernel.segments cimport Segment, put_segment
-from mr_dask.kernel.values cimport get_value, put_value
+from mr_dask.kernel.values cimport put_value, use_up_value
 
 import heapq
 
@@ -61,7 +61,7 @@ cdef class Groups:
                 yield self.whole_key() if self.group_prefix else key, self.take_value()
 
     def heaviest(self):
-        """The keys that had the most values, as (values, key), most first."""
+        """The keys that had the most values, as (values, brief key), most first."""
         return [(records, key) for records, _, key in sorted(self.heavy, reverse=True)]
 
     cdef bint next_group(self) except -1:
@@ -92,7 +92,7 @@ cdef class Groups:
 
     cdef int remember_key(self) except -1:
         self.key.truncate(0)
-        self.key.append(self.merger.least.key.data, self.merger.least.key.size)
+        self.key.append_moving(self.merger.least.key.data, self.merger.least.key.size)
         self.shape.truncate(0)
         self.shape.append(self.merger.least.shape.data, self.merger.least.shape.size)
         return 0
@@ -106,7 +106,7 @@ cdef class Groups:
         self.records += self.group_records
         if self.group_records > self.heavy_above:
             key = get_group(contents(self.key), contents(self.shape), self.group_prefix)
-            heapq.heappush(self.heavy, (self.group_records, self.count, key))
+            heapq.heappush(self.heavy, (self.group_records, self.count, brief(key)))
             if len(self.heavy) > HEAVIEST_KEYS:
                 self.heavy_above = heapq.heappop(self.heavy)[0]
         return 0
@@ -118,7 +118,7 @@ cdef class Groups:
 
     cdef inline object take_value(self):
         beat(self.pulse)
-        return get_value(self.values, self.pickler)
+        return use_up_value(self.values, self.pickler)
 
     cdef inline object whole_key(self):
         return get_key(contents(self.key), contents(self.shape))

@@ -18,7 +18,7 @@ from libc.string cimport memcpy
 
 from mr_dask.kernel.buffers cimport (
     PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, leading_zeros, span, span_of,
-    to_bytes, to_utf8,
+    take_bytes, to_bytes, to_utf8,
 )
 
 import math
@@ -355,7 +355,7 @@ def encode_key(key):
     """A key's order bytes and its shape."""
     cdef Buffer order, shape
     put_key(key, order, shape, 0)
-    return to_bytes(contents(order)), to_bytes(contents(shape))
+    return take_bytes(order), take_bytes(shape)
 
 
 def decode_key(bytes order not None, bytes shape not None):

@@ -5,6 +5,7 @@ class Block:
     data: bytes
     offset: int
     consumed: int
+    is_cut_short: bool
     ascii: bool
     def __init__(self, data: bytes, offset: int, delimiter: bytes | None, final: bool) -> None: ...
     def keep(self, first: int, last: int) -> None: ...

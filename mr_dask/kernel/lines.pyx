@@ -7,6 +7,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 from libcpp.vector cimport vector
 
+from mr_dask.kernel.buffers cimport LARGE
+
 
 cdef extern from "Python.h":
     object PyUnicode_New(Py_ssize_t size, Py_UCS4 largest)
@@ -70,12 +72,15 @@ cdef class Block:
     """The whole records in `data`, which begins with one, at `offset` in its file.
 
     Without a delimiter, records end at LF, CR or CRLF. Iterating gives (offset, bytes), once.
+    A large record has a block to itself, which lets go of its `data` as it is iterated.
     """
 
     cdef readonly bytes data
     cdef readonly int64_t offset
     # The bytes after these are an unfinished record.
     cdef readonly Py_ssize_t consumed
+    # Unless this is set: then they follow a large record, and may be whole ones.
+    cdef readonly bint is_cut_short
     cdef readonly bint ascii
     cdef const char* text
     cdef vector[Range] records
@@ -90,13 +95,16 @@ cdef class Block:
         if delimiter == b"":
             raise ValueError("the delimiter is empty")
         self.data, self.text, self.offset = data, data, offset
-        self.records.reserve(size // 16)
+        self.records.reserve(min(<size_t>size, LARGE) // 16)
         if delimiter is None:
             self.scan_lines(size, final)
         else:
             self.scan_delimited(size, delimiter, len(delimiter))
         if final and self.consumed < size:
             self.add(size, size)
+        if self.records.size() > 1 and self.records[0].end > max(<Py_ssize_t>LARGE, size // 2):
+            self.consumed, self.is_cut_short = self.records[1].start, True
+            self.records.resize(1)
         self.stop = self.records.size()
         self.ascii = is_ascii(self.text, self.consumed)
 
@@ -183,7 +191,11 @@ cdef class Block:
 
     def __iter__(self):
         # zip uses one tuple over and over, whenever its caller has let go of the last.
-        return zip(Keys(self), Values(self))
+        pairs = zip(Keys(self), Values(self))
+        if len(self) == 1 and self.consumed > <Py_ssize_t>LARGE:
+            pairs = iter(list(pairs))
+            self.data, self.value = b"", None
+        return pairs
 
     cdef inline object next_key(self):
         """Moves to the next record that decodes, and leaves its value in `value`."""

@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport UINT64_MAX
 
-from mr_dask.kernel.buffers cimport Buffer, compare, contents, sort_prefix, span_of, to_bytes
-from mr_dask.kernel.segments cimport put_segment, take_segment
+from mr_dask.kernel.buffers cimport Buffer, compare, sort_prefix, span_of, take_bytes
+from mr_dask.kernel.segments cimport move_segment, take_segment
 
 
 @cython.final
@@ -25,15 +25,14 @@ cdef class Merger:
         self.crown(self.play(1))
 
     def blocks(self, size_t block_size):
-        """The merged run."""
+        """The merged run. It uses up the blocks that it is made of."""
         cdef Buffer block
         while self.least:
             with nogil:
-                block.truncate(0)
                 while self.least and block.size() < block_size:
-                    put_segment(self.least[0], block)
+                    move_segment(self.least[0], block)
                     self.advance()
-            yield to_bytes(contents(block))
+            yield take_bytes(block)
 
     cdef int advance(self) except -1 nogil:
         cdef size_t winner = self.losers[0]

@@ -63,7 +63,10 @@ cdef class RangeRouter(Router):
         Router.__init__(self, partitions, group_prefix)
         self.owners = list(boundaries)[:partitions - 1]
         for boundary in self.owners:
-            group = group_of(span_of(boundary), group_prefix)
+            try:
+                group = group_of(span_of(boundary), group_prefix)
+            except ValueError:  # A long key, cut short within its group's fields.
+                group = span_of(boundary)
             self.boundaries.push_back(group)
             self.prefixes.push_back(sort_prefix(group.data, group.size))
 

@@ -3,7 +3,7 @@
 
 from libc.stdint cimport uint64_t
 
-from mr_dask.kernel.buffers cimport Buffer, Span
+from mr_dask.kernel.buffers cimport LARGE, Buffer, Span
 
 
 cdef struct Segment:
@@ -21,6 +21,20 @@ cdef inline int put_segment(Segment& segment, Buffer& block) except -1 nogil:
     block.push_varint(segment.count)
     block.push_varint(segment.values.size)
     block.append(segment.values.data, segment.values.size)
+    return 0
+
+
+cdef inline int move_segment(Segment& segment, Buffer& block) except -1 nogil:
+    """As put_segment, for one whose key and values nobody reads again."""
+    if segment.key.size + segment.values.size <= LARGE:
+        return put_segment(segment, block)
+    block.push_varint(segment.key.size)
+    block.append_moving(segment.key.data, segment.key.size)
+    block.push_varint(segment.shape.size)
+    block.append(segment.shape.data, segment.shape.size)
+    block.push_varint(segment.count)
+    block.push_varint(segment.values.size)
+    block.append_moving(segment.values.data, segment.values.size)
     return 0
 
 

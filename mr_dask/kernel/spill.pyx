@@ -5,8 +5,8 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from mr_dask.kernel.arena cimport INTEGER, REAL, Group, group_at, key_of, tail_of, words_of
-from mr_dask.kernel.buffers cimport Span, contents, copy_bytes, prefetch, span, to_bytes
-from mr_dask.kernel.segments cimport put_segment
+from mr_dask.kernel.buffers cimport Span, contents, move_bytes, prefetch, span, take_bytes
+from mr_dask.kernel.segments cimport move_segment, put_segment
 from mr_dask.kernel.sorting cimport sort_entries
 from mr_dask.kernel.values cimport V_INT, put_double, put_integer
 
@@ -76,7 +76,7 @@ cdef class Spill:
                 groups[at].number.integer += values[at].size
                 prefetch(places[at])
             for at in range(count):
-                copy_bytes(places[at], values[at].data, values[at].size)
+                move_bytes(places[at], values[at].data, values[at].size)
         return 0
 
     def blocks(self, size_t block_size):
@@ -85,7 +85,7 @@ cdef class Spill:
             partition = (<Entry*>self.entries.data())[self.done].partition
             with nogil:
                 self.fill_block(block_size)
-            yield partition, to_bytes(contents(self.block))
+            yield partition, take_bytes(self.block)
         self.arena.release()
         self.logged.release()
         self.entries.release()
@@ -95,7 +95,6 @@ cdef class Spill:
         cdef uint32_t partition = entries[self.done].partition
         cdef uint8_t* ahead
         cdef uint32_t handle
-        self.block.truncate(0)
         while self.done < self.count and entries[self.done].partition == partition:
             if self.done + LOOK_AHEAD < self.count:
                 handle = entries[self.done + LOOK_AHEAD].handle
@@ -125,13 +124,14 @@ cdef class Spill:
             else:
                 put_double(group.number.real, self.number)
             segment.values = contents(self.number)
+        if not group.logged_count:
+            return move_segment(segment, self.block)
         put_segment(segment, self.block)
-        if group.logged_count:
-            segment.count = group.logged_count
-            segment.values = span(
-                self.logged.data() + self.logged_done, group.number.integer - self.logged_done
-            )
-            self.unwritten, self.logged_done = segment, group.number.integer
+        segment.count = group.logged_count
+        segment.values = span(
+            self.logged.data() + self.logged_done, group.number.integer - self.logged_done
+        )
+        self.unwritten, self.logged_done = segment, group.number.integer
         return 0
 
     cdef int put_logged(self, size_t block_size) except -1 nogil:
@@ -146,4 +146,6 @@ cdef class Spill:
             segment.values.size -= rest.size
         self.unwritten.values.take(segment.values.size)
         self.unwritten.count -= segment.count
-        return put_segment(segment, self.block)
+        if self.unwritten.count:
+            return put_segment(segment, self.block)
+        return move_segment(segment, self.block)

@@ -6,7 +6,7 @@ from cpython.unicode cimport PyUnicode_AsEncodedString
 from libc.stdint cimport uint8_t
 
 from mr_dask.kernel.buffers cimport (
-    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, ascii_span, contents, span_of, to_bytes,
+    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, ascii_span, span_of, take_bytes,
 )
 
 from mr_dask.core.errors import UsageError
@@ -65,9 +65,7 @@ cdef class LineWriter:
             raise
 
     def flush(self):
-        lines = to_bytes(contents(self.pending))
-        self.pending.truncate(0)
-        self.stream.write(lines)
+        self.stream.write(take_bytes(self.pending))
 
     cdef inline int add_line(self, key, value) except -1:
         cdef size_t at

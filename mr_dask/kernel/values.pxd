@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from mr_dask.kernel.buffers cimport Buffer, Span, leading_zeros
+from mr_dask.kernel.buffers cimport LARGE, Buffer, Span, discard, leading_zeros
 
 
 cdef enum ValueTag:
@@ -36,3 +36,13 @@ cdef size_t open_value(uint8_t tag, Buffer& out) except? 0
 cdef int close_value(size_t start, Buffer& out) except -1
 
 cdef object get_value(Span& values, object pickler)
+
+
+cdef inline object use_up_value(Span& values, object pickler):
+    """As get_value, from bytes that nobody reads again."""
+    if values.size <= LARGE:
+        return get_value(values, pickler)
+    cdef const uint8_t* start = values.data
+    value = get_value(values, pickler)
+    discard(start, values.data - start)
+    return value

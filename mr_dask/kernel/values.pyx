@@ -9,7 +9,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove
 
 from mr_dask.kernel.buffers cimport (
-    PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, span, span_of, to_bytes, to_utf8,
+    LARGE, PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, span, span_of, take_bytes,
+    to_bytes, to_utf8,
 )
 
 from datetime import date, datetime, timedelta
@@ -181,20 +182,31 @@ def snapshot(value, pickler):
     cdef Buffer out
     if is_immutable(value, 0):
         return value
-    put_value(value, out, pickler)
+    out.set_ceiling(LARGE)
+    try:
+        put_value(value, out, pickler)
+    except OverflowError:
+        if not out.hit_ceiling():
+            raise
+        # A pickle holds a repeated string only once.
+        out.release()
+        return pickler.loads(pickler.dumps(value))
     cdef Span encoded = contents(out)
     return get_value(encoded, pickler)
 
 
-def encode_value(value, pickler):
+def encode_values(values, pickler, size_t limit):
+    """The values one after another, each as it was when it came; None past `limit` bytes."""
     cdef Buffer out
-    put_value(value, out, pickler)
-    return to_bytes(contents(out))
-
-
-def decode_value(bytes encoded not None, pickler):
-    cdef Span values = span_of(encoded)
-    return get_value(values, pickler)
+    out.set_ceiling(limit)
+    try:
+        for value in values:
+            put_value(value, out, pickler)
+    except OverflowError:
+        if not out.hit_ceiling():
+            raise
+        return None
+    return take_bytes(out) if out.size() <= limit else None
 
 
 def decode_values(bytes encoded not None, pickler):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Generator
 from typing import BinaryIO
 
-from mr_dask.core.attempt import current_attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, attempt_of
+from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import KIB, format_size
 from mr_dask.kernel.lines import Block
 
@@ -24,11 +25,11 @@ def scan_blocks(
     last: int = sys.maxsize,
 ) -> Generator[Block, None, None]:
     """The records that start from `first` to `last`, in bytes that are read from `offset`."""
-    attempt = current_attempt()
+    attempt = attempt_of(context)
     limit, width = attempt.settings.max_record_size, len(delimiter or b"\r")
     pending, final = b"", False
-    while not final and offset <= last:
-        data, final = _read_more(read, pending, attempt.settings.read_buffer_size, limit)
+    while (pending or not final) and offset <= last:
+        data, final = _read_more(read, pending, delimiter, attempt.settings)
         if final and not offset and data == BOM_UTF8:
             return
         block = Block(data, offset, delimiter, final)
@@ -37,11 +38,15 @@ def scan_blocks(
         block.keep(first, last)
         for start in block.drop_longer(limit) if len(data) > limit else ():
             _refuse_long_record(context, start, limit)
+        pending = data[block.consumed :]
+        del data
         if len(block):
             attempt.record_offset = block.last_offset
             yield block
         offset += block.consumed
-        pending = data[block.consumed :]
+        # What follows a large record may be several whole ones, so it has to be scanned first.
+        if block.is_cut_short:
+            continue
         too_long = len(pending) > limit + width + len(BOM_UTF8)
         if too_long and first <= offset <= last:
             _refuse_long_record(context, offset, limit)
@@ -53,15 +58,19 @@ def scan_blocks(
 
 
 def _read_more(
-    read: Callable[[int], bytes], pending: bytes, size: int, limit: int
+    read: Callable[[int], bytes], pending: bytes, delimiter: bytes | None, settings: Settings
 ) -> tuple[bytes, bool]:
-    """`pending` at least doubled, so that a long record is not scanned many times over."""
-    pieces, wanted = [pending] if pending else [], min(len(pending), limit - len(pending))
-    while piece := read(size):
-        pieces.append(piece)
-        if (wanted := wanted - len(piece)) < 0:
-            break
-    return b"".join(pieces), not piece
+    """`pending` doubled, so that a long record is not scanned many times over, or to its end."""
+    piece = read(settings.read_buffer_size)
+    if len(piece) > len(pending) or not piece:
+        return pending + piece, not piece
+    # Joining a list would hold the pieces and the whole at once.
+    data, wanted = io.BytesIO(), min(2 * len(pending), settings.max_record_size)
+    data.writelines([pending, piece])
+    ends = [delimiter] if delimiter else [b"\n", b"\r"]
+    while piece and data.tell() <= wanted and not any(end in piece for end in ends):
+        data.write(piece := read(settings.read_buffer_size))
+    return data.getvalue(), not piece
 
 
 def _refuse_long_record(context: TaskContext, offset: int, limit: int) -> None:

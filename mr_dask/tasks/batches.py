@@ -10,16 +10,18 @@ import numpy
 import pyarrow
 from pyarrow import types
 
-from mr_dask.core.attempt import current_attempt
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.keys import Descending
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.columns import Column, Kind
-from mr_dask.protocol.reading import with_offsets
+from mr_dask.kernel.rows import take_rows
 
 _BATCH_BYTES = MIB
+# The rows of a batch are chosen by the one before, and this stops it if they turn out larger.
+_MAX_BATCH_BYTES = 4 * MIB
 _MAX_BATCH_ROWS = 65_536
 _ARROW_TIMES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("s", "ms", "us", "ns"))}
 
@@ -66,22 +68,23 @@ class ColumnPairs:
         return zip(keys, values, strict=True)
 
 
-def batches_of(pairs: Iterable[Pair]) -> Iterator[pyarrow.RecordBatch]:
+def batches_of(pairs: Iterable[Pair], attempt: Attempt) -> Iterator[pyarrow.RecordBatch]:
     """Columns `key` and `value`. Batches start small, and grow while their rows are."""
-    placed, rows = with_offsets(pairs), 1
-    while chunk := list(itertools.islice(placed, rows)):
-        records, offsets = zip(*chunk, strict=True)
-        keys, values = zip(*records, strict=True)
-        current_attempt().row_offset = offsets.__getitem__
+    records, rows = iter(pairs), 1
+    while True:
+        keys, values, offsets = take_rows(records, attempt, rows, _MAX_BATCH_BYTES)
+        if not keys:
+            return
+        attempt.row_offset = offsets.__getitem__
         try:
-            batch = pyarrow.record_batch({"key": list(keys), "value": list(values)})
+            batch = pyarrow.record_batch({"key": keys, "value": values})
         except (pyarrow.ArrowException, OverflowError) as error:
             raise UsageError(
                 f"The records do not fit an Arrow batch: {error}.\n"
                 "Give all keys one type and all values one type, or use a plain mapper."
             ) from None
-        fitting = _BATCH_BYTES * rows // max(batch.nbytes, 1)
-        rows = max(1, min(fitting, 16 * rows, _MAX_BATCH_ROWS))
+        fitting = _BATCH_BYTES * len(keys) // max(batch.nbytes, 1)
+        rows = max(1, min(fitting, 16 * len(keys), _MAX_BATCH_ROWS))
         yield batch
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import StepState, TaskContext, state_of, using_context
 from mr_dask.core.functions import Pair
-from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.runs import CorruptRun
@@ -108,7 +107,7 @@ class Execution:
         self._closing.enter_context(closing(pieces))
         self._drain(pieces, program, stage, budget)
         if isinstance(stage.source, int):
-            heaviest = [(brief(key), count) for count, key in groups.heaviest()]
+            heaviest = [(key, count) for count, key in groups.heaviest()]
             self._outcome.heaviest_keys = heaviest
         self._tally(stage)
 
@@ -155,7 +154,8 @@ class Execution:
                             yield batches
                         continue
                 with open_reader(input_format, split, context) as self.monitor.reader:
-                    yield _batches_of(self.monitor.reader) if wants_batches else self.monitor.reader
+                    reader = self.monitor.reader
+                    yield _batches_of(reader, runner) if wants_batches else reader
 
         def stand_at(split: Any) -> None:
             context.split, context.path = split, getattr(split, "path", None)
@@ -203,11 +203,11 @@ class Execution:
 
 def _map_pairs(pairs: Iterator[Pair], runner: StepRunner) -> Pieces:
     if takes_batches(runner.function):
-        return runner.map_batches(_batches_of(pairs))
+        return runner.map_batches(_batches_of(pairs, runner))
     return runner.map(pairs)
 
 
-def _batches_of(pairs: Any) -> Iterator[Any]:
+def _batches_of(pairs: Any, runner: StepRunner) -> Iterator[Any]:
     from mr_dask.tasks.batches import batches_of  # Only batch mappers pay for importing Arrow.
 
-    return batches_of(pairs)
+    return batches_of(pairs, runner.monitor.attempt)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mr_dask.core.context import BadRecord
+from mr_dask.tasks.sampling import SampleSize
 
 # The names under which the driver publishes values for all attempts to share.
 PROGRAM = "program"
@@ -55,7 +56,7 @@ class Assignment:
     source: Any = ()
     shared: str = ""
     bin: str = ""
-    sample_size: int = 0
+    sample_size: SampleSize = field(default_factory=SampleSize)
 
 
 @dataclass(frozen=True)

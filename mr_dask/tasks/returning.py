@@ -5,18 +5,15 @@ from collections.abc import Iterable
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import format_size
-from mr_dask.kernel.values import encode_value
+from mr_dask.kernel.values import encode_values
 from mr_dask.tasks.shipping.pickling import SharedCode
 
 
 def encode_records(pairs: Iterable[Pair], code: SharedCode, limit: int) -> bytes:
     """Each is encoded as it comes, and so keeps the state that it was yielded in."""
-    records = bytearray()
-    for pair in pairs:
-        records += encode_value(pair, code)
-        if len(records) > limit:
-            raise result_too_large(limit)
-    return bytes(records)
+    if (records := encode_values(pairs, code, limit)) is None:
+        raise result_too_large(limit)
+    return records
 
 
 def result_too_large(limit: int) -> UsageError:

@@ -22,6 +22,9 @@ _WINDOWS_PER_PARTITION = 64
 _WINDOWS_PER_TASK = 64
 _KEYS_PER_PARTITION = 4_000
 _MAX_KEYS = 1_000_000
+# The whole sample may take this much, or more if so many keys of an ordinary size need it.
+_SAMPLE_BYTES = 32 * MIB
+_ORDINARY_KEY_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,16 @@ class Probe:
 
 
 @dataclass(frozen=True)
+class SampleSize:
+    """The most that one sampling task keeps."""
+
+    keys: int = 0
+    total_bytes: int = 0
+
+
+@dataclass(frozen=True)
 class Sample:
-    """Some of the `seen` keys, as order bytes."""
+    """Some of the `seen` keys, as order bytes. A very long one is cut short."""
 
     keys: Sequence[bytes]
     seen: int
@@ -67,20 +78,29 @@ def plan_probes(
     return probes
 
 
-def sample_size(partitions: int, tasks: int) -> int:
-    """How many keys each sampling task keeps."""
-    return max(100, min(_MAX_KEYS, _KEYS_PER_PARTITION * partitions) // max(tasks, 1))
+def sample_size(partitions: int, tasks: int) -> SampleSize:
+    tasks = max(tasks, 1)
+    keys = max(100, min(_MAX_KEYS, _KEYS_PER_PARTITION * partitions) // tasks)
+    return SampleSize(keys, max(_SAMPLE_BYTES // tasks, keys * _ORDINARY_KEY_BYTES))
 
 
-def take_sample(pairs: Iterable[Pair], size: int) -> Sample:
+def take_sample(pairs: Iterable[Pair], size: SampleSize) -> Sample:
+    """A reservoir, which gives up places at random while its keys are too large."""
     draw = random.Random(0).random
     keys: list[bytes] = []
-    seen = 0
+    places, room, longest, seen = size.keys, size.total_bytes, size.total_bytes // 4, 0
     for seen, (key, _) in enumerate(pairs, 1):
-        if seen <= size:
-            keys.append(encode_key(key)[0])
-        elif (place := int(draw() * seen)) < size:
-            keys[place] = encode_key(key)[0]
+        if seen <= places:
+            keys.append(kept := encode_key(key)[0][:longest])
+        elif (place := int(draw() * seen)) < places:
+            room += len(keys[place])
+            keys[place] = kept = encode_key(key)[0][:longest]
+        else:
+            continue
+        room -= len(kept)
+        while room < 0:
+            room += len(keys.pop(int(draw() * len(keys))))
+            places = len(keys)
     return Sample(keys, seen)
 
 

@@ -5,7 +5,13 @@ from decimal import Decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mr_dask.kernel.values import decode_value, encode_value
+from mr_dask.kernel.values import decode_values, encode_values
+
+
+def round_trip(value):
+    [decoded] = decode_values(encode_values([value], pickle, 10**9), pickle)
+    return decoded
+
 
 scalars = st.one_of(
     st.none(),
@@ -28,17 +34,17 @@ values = st.recursive(
 @settings(max_examples=300)
 @given(values)
 def test_a_value_comes_back_with_its_types(value):
-    assert repr(decode_value(encode_value(value, pickle), pickle)) == repr(value)
+    assert repr(round_trip(value)) == repr(value)
 
 
 def test_a_value_may_contain_itself():
     value = [1]
     value.append(value)
-    decoded = decode_value(encode_value(value, pickle), pickle)
+    decoded = round_trip(value)
     assert decoded[1] is decoded
 
 
 def test_objects_within_a_value_still_refer_to_each_other():
     parent = OrderedDict()
-    parent, child = decode_value(encode_value([parent, OrderedDict(up=parent)], pickle), pickle)
+    parent, child = round_trip([parent, OrderedDict(up=parent)])
     assert child["up"] is parent

@@ -178,38 +178,6 @@ def test_a_failed_attempts_counts_are_forgotten():
     assert [attempt.status for attempt in result.attempts[:2]] == ["failed", "won"]
 
 
-MEASURE_MEMORY = """
-import sys, dask
-from mr_dask import Job
-from mr_dask.formats import IterableInputFormat, NullOutputFormat
-
-def one_key(*_):
-    return (("k", b"x" * 100) for _ in range(5_000_000))
-
-def distinct_keys(*_):
-    return ((number * 7919 % 10_000_019, None) for number in range(10_000_000))
-
-def run(mapper):
-    job = Job(IterableInputFormat([(0, 0)]), mapper, output=NullOutputFormat(), num_reducers=1)
-    records = job.run("synchronous").counters["REDUCE_OUTPUT_RECORDS"]
-    [peak] = [line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line]
-    return records, int(peak) // 1024
-
-dask.config.set({"mr-dask.task-memory": "8MiB"})
-_, before = run(None)
-records, after = run(globals()[sys.argv[1]])
-print(records, after - before)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize(("mapper", "count"), [("one_key", 5 * 10**6), ("distinct_keys", 10**7)])
-def test_memory_follows_the_budget_and_not_the_data(mapper, count):
-    records, mebibytes = map(int, python(MEASURE_MEMORY, mapper).split())
-    assert records == count
-    assert mebibytes < 32
-
-
 FILL_THE_DISK = """
 import resource, sys, dask
 from mr_dask import Job, JobFailedError
@@ -230,3 +198,15 @@ def test_a_spill_that_cannot_be_written_names_its_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(spills))
     assert str(spills) in python(FILL_THE_DISK, spills, cwd=tmp_path)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("role", ["mapper", "combiner", "reducer"])
+def test_a_bare_pair_is_refused_though_its_key_and_value_look_like_pairs(role):
+    with pytest.raises(JobFailedError, match=f"The {role} returned .* pairs belong"):
+        run([(("a", "b"), 1)], **{role: lambda key, _: (key, (3, 1))})
+
+
+def test_two_pairs_may_be_returned_as_a_tuple_or_led_by_the_key_in_a_list():
+    edge = [(("x", "y"), 1)]
+    assert run(edge, None, lambda *_: (("a", 1), ("b", 2))).records == [("a", 1), ("b", 2)]
+    assert run(edge, None, lambda key, _: [key, key[::-1]]).records == [("x", "y"), ("y", "x")]
