@@ -53,16 +53,16 @@ def find_local_modules(dependencies: Iterable[Any]) -> Bundle:
             main = vars(sys.modules["__main__"])
             package = main.get("__package__") if file == main.get("__file__") else None
             wanted += _imports(dependency, package)
-            if not _is_installed(file):
+            if not is_installed(file):
                 bundle.scripts[file] = linecache.getlines(file)
     while wanted:
-        if (name := wanted.pop()) in seen or not _may_be_sent(name.partition(".")[0]):
+        if (name := wanted.pop()) in seen or not may_be_sent(name.partition(".")[0]):
             continue
         seen.add(name)
         parent = name.rpartition(".")[0]
         wanted += [parent] if parent else []
-        path, _ = _find(name)
-        if path and path.endswith(".py") and not _is_installed(path) and Path(path).is_file():
+        path, _ = find_module(name)
+        if path and path.endswith(".py") and not is_installed(path) and Path(path).is_file():
             module = bundle.modules[name] = SourceModule(path, Path(path).read_bytes())
             wanted += _imports_of_source(module, name if module.is_package else parent)
     compiled = _packages_with_extensions() if bundle.modules else set()
@@ -71,11 +71,11 @@ def find_local_modules(dependencies: Iterable[Any]) -> Bundle:
     return bundle
 
 
-def _may_be_sent(top_level: str) -> bool:
+def may_be_sent(top_level: str) -> bool:
     return top_level not in _NEVER_SENT and top_level not in sys.builtin_module_names
 
 
-def _find(name: str) -> tuple[str | None, list[str]]:
+def find_module(name: str) -> tuple[str | None, list[str]]:
     """A module's file and, for a package, its folders. Nothing is imported."""
     if module := sys.modules.get(name):
         return vars(module).get("__file__"), list(vars(module).get("__path__", ()))
@@ -83,14 +83,14 @@ def _find(name: str) -> tuple[str | None, list[str]]:
     if not parent:
         spec = find_spec(name)
     else:
-        folders = _find(parent)[1]
+        folders = find_module(parent)[1]
         spec = PathFinder.find_spec(last, folders) if folders else None
         if spec and spec.origin is None:  # A namespace package, which looks itself up by name.
             return None, [str(Path(folder, last)) for folder in folders]
     return (spec.origin, list(spec.submodule_search_locations or ())) if spec else (None, [])
 
 
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
     return path.startswith(_library_folders()) or not _INSTALL_FOLDERS.isdisjoint(Path(path).parts)
 
 

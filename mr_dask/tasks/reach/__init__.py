@@ -1,0 +1,5 @@
+"""All that a function can reach: watched for changes, or summed up in a fingerprint."""
+
+from mr_dask.tasks.reach.watch import StateWatch
+
+__all__ = ["StateWatch"]
