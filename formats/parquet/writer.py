@@ -46,7 +46,7 @@ class PartWriter(RecordWriter[Any, Any]):
         self._codec = codec
         self._partition_by = partition_by
         self._given_schema = self.schema = _without(schema, partition_by)
-        self._budget = attempt.memory_budget
+        self._budget, self._classes = attempt.memory_budget, attempt.classes
         # Pickled, a row has a known size and is safe from a mapper that reuses its objects.
         self._rows: list[bytes] = []
         self._loads: Callable[[bytes], Any] = pickle.loads
@@ -60,7 +60,7 @@ class PartWriter(RecordWriter[Any, Any]):
         try:
             pickled = pickle.dumps(row)
         except (pickle.PicklingError, AttributeError):
-            pickled, self._loads = cloudpickle.dumps(row), current_attempt().classes.loads
+            pickled, self._loads = cloudpickle.dumps(row), self._classes.loads
         self._rows.append(pickled)
         self._room -= len(pickled)
         if self._room < 0:
