@@ -1,218 +1,222 @@
-"""Finds the files that paths, folders and globs name, with one call per folder."""
+"""Finds the files that paths, folders and globs name, with one call per folder.
+
+The search goes a level at a time, so that a store is asked for a level's folders all at once.
+"""
 
 import logging
-import os
-import posixpath
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TypeAlias
 
+from mr_dask.core.context import RunCache
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.storage import globs, http
-from mr_dask.storage.location import Location, describe_failure, redact
-from mr_dask.storage.manifest import check_not_mid_commit, committed_sizes
-from mr_dask.storage.status import FileStatus, info_of, status_from
+from mr_dask.storage.folders import COPYING, Entry, Folders, has_async_calls
+from mr_dask.storage.location import Location, describe_failure
+from mr_dask.storage.manifest import check_not_mid_commit
+from mr_dask.storage.status import FileStatus, status_from
 
 logger = logging.getLogger(__name__)
 
-_HIDDEN = ("_", ".")
+# Asks the store about one path, and gives the steps that follow from the answer.
+_Step: TypeAlias = Callable[[], Iterator["_Step"]]
+
+_CONCURRENT_REQUESTS = 64
 _MAX_ALTERNATIVES = 100_000
 _MAX_PROBLEMS_SHOWN = 20
+# What an empty folder, or the output of a job with no results, may hold.
+_NO_DATA = re.compile(
+    r"(?:/(?:_SUCCESS|_(?:started|committed)_\d+|_(?:common_)?metadata|\.(?:git)?keep|\.DS_Store)"
+    r"|\.crc|[._]mr-dask|_\$folder\$)\Z"
+)
+_HIDDEN_REMEDY = (
+    f"Names that start with _ or a dot, or end with {COPYING}, are skipped in a folder. "
+    "Rename the files, or give each one's own path."
+)
 
 
 def list_files(given: Sequence[Location], recursive: bool = False) -> list[FileStatus]:
     """Each file once: in the order given, and by name within a folder or glob."""
+    cache = RunCache()
+    searches = [_Search(Folders(location, cache), recursive) for location in given]
+    _run(searches)
+    if problems := [problem for search in searches for problem in search.all_problems()]:
+        raise _together(problems)
     files: dict[tuple[int, str], FileStatus] = {}
-    problems: dict[str, str] = {}
-    folders: dict[tuple[int, str], dict[str, _Entry]] = {}
-    for location in given:
-        try:
-            entries = _Search(location, recursive, folders, problems).files()
-            for entry in sorted(entries, key=lambda entry: entry.path):
-                if (key := (id(location.fs), entry.real_path)) not in files:
-                    files[key] = status_from(_beside(location, entry.path), entry.info)
-        except MapReduceError as error:
-            problem, _, remedy = str(error).partition("\n")
-            problems[problem] = remedy
-        except Exception as error:
-            problem = f"{location.url} cannot be listed ({describe_failure(error)})."
-            problems[problem] = "Check the address, and storage_options (--storage-option)."
-    if problems:
-        shown = list(problems)[:_MAX_PROBLEMS_SHOWN]
-        if len(problems) > len(shown):
-            shown.append(f"{len(problems) - len(shown):,} more paths have problems.")
-        raise InputError("\n".join([*shown, *dict.fromkeys(problems.values())]))
+    for search in searches:
+        for entry in sorted(search.found, key=lambda entry: entry.path):
+            if (key := (id(search.given.fs), entry.real_path)) not in files:
+                files[key] = status_from(search.folders.locate(entry.path), entry.info)
+    _report_skipped(searches, is_empty=not files)
     return list(files.values())
 
 
-def _beside(known: Location, path: str) -> Location:
-    """Another path on the same filesystem, named in the same way."""
-    if path == known.path:
-        return known
-    url, chain, outer = known.url.partition("::")
-    if not url.endswith(tail := known.path.strip("/")):
-        return Location(redact(known.fs.unstrip_protocol(path)), path, known.fs)
-    root = url.removesuffix(tail) if tail else url + "/"
-    return Location(f"{root}{path.lstrip('/')}{chain}{outer}", path, known.fs)
+def _run(searches: Sequence["_Search"]) -> None:
+    # A connection by SFTP or FTP serves one call at a time, and the local disk needs no threads.
+    stores = {id(search.given.fs): search.given for search in searches}.values()
+    overlaps = all(has_async_calls(each) or "webhdfs" in each.protocols for each in stores)
+    level: list[tuple[_Search, _Step]] = [(search, search.start) for search in searches]
+    with ThreadPoolExecutor(_CONCURRENT_REQUESTS, "mr-dask-listing") as pool:
+        while level:
+            results = (pool.map if overlaps else map)(_Search.take, *zip(*level, strict=True))
+            level = [following for steps in results for following in steps]
 
 
-@dataclass(slots=True)
-class _Entry:
-    path: str
-    # With links followed, so that two names of one file are known to be one.
-    real_path: str
-    info: Mapping[str, Any]
-    # For a folder in one of our outputs: the sizes of the files below it, from the manifest.
-    published: dict[str, int] | None = None
+def _together(errors: Sequence[str]) -> InputError:
+    problems = dict(error.partition("\n")[::2] for error in errors)
+    shown = list(problems)[:_MAX_PROBLEMS_SHOWN]
+    if len(problems) > len(shown):
+        shown.append(f"{len(problems) - len(shown):,} more paths have problems.")
+    return InputError("\n".join([*shown, *dict.fromkeys(problems.values())]))
 
-    @property
-    def is_folder(self) -> bool:
-        return bool(self.info["type"] == "directory")
+
+def _report_skipped(searches: Sequence["_Search"], is_empty: bool) -> None:
+    """Hidden names beside the data go unmentioned, but not those that may be the data."""
+    notes, may_be_data = [], False
+    for search in searches:
+        suspects = [path for path in search.skipped if not _NO_DATA.search(path)]
+        if search.skipped and not search.found:
+            example = search.folders.locate(min(suspects or search.skipped)).url
+            notes.append(f"{search.given.url}: everything in it was skipped, such as {example}.")
+            may_be_data |= bool(suspects)
+        elif copying := [path for path in suspects if path.endswith(COPYING)]:
+            notes.append(f"{search.folders.locate(min(copying)).url} is unfinished, and skipped.")
+    if notes:
+        report = _together([f"{note}\n{_HIDDEN_REMEDY}" for note in notes])
+        if is_empty and may_be_data:
+            raise report
+        logger.warning("%s", report)
 
 
 @dataclass
 class _Search:
-    """The search for one given path. It adds to `problems` what is wrong, with each remedy."""
+    """The search for one given path. Its steps may run on several threads at once."""
 
-    given: Location
+    folders: Folders
     recursive: bool
-    folders: dict[tuple[int, str], dict[str, _Entry]]
-    problems: dict[str, str]
+    found: list[Entry] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    # Each has its remedy on a second line.
+    problems: set[str] = field(default_factory=set)
+    is_glob: bool = False
+    has_match: bool = False
 
-    def files(self) -> list[_Entry]:
-        if "?" in self.given.url and "?" not in self.given.path:
+    @property
+    def given(self) -> Location:
+        return self.folders.given
+
+    def take(self, step: _Step) -> list[tuple["_Search", _Step]]:
+        try:
+            return [(self, following) for following in step()]
+        except MapReduceError as error:
+            self.problems.add(str(error))
+        except Exception as error:
+            self.problems.add(
+                f"{self.given.url} cannot be listed ({describe_failure(error)}).\n"
+                "Check the address, and storage_options (--storage-option)."
+            )
+        return []
+
+    def all_problems(self) -> list[str]:
+        if not self.has_match and not self.problems:
+            self.take(self._explain_absence)
+        return sorted(self.problems)
+
+    def start(self) -> Iterator[_Step]:
+        url, path = self.given.url, self.given.path
+        if "?" in url and "?" not in path:
             raise InputError(
-                f"{self.given.url}: this filesystem takes ? for the start of a query.\n"
+                f"{url}: this filesystem takes ? for the start of a query.\n"
                 "Use * or [...] in the pattern."
             )
-        if literal := self._look_up(self.given.path):
-            return list(self._files_in(literal, self.recursive))
-        patterns = list(islice(globs.expand_braces(self.given.path), _MAX_ALTERNATIVES + 1))
+        if literal := self.folders.look_up(path):
+            yield from self._match(literal, [])
+            return
+        patterns = list(islice(globs.expand_braces(path), _MAX_ALTERNATIVES + 1))
         if len(patterns) > _MAX_ALTERNATIVES:
             raise InputError(
-                f"{self.given.url} has over {_MAX_ALTERNATIVES:,} alternatives.\n"
+                f"{url} has over {_MAX_ALTERNATIVES:,} alternatives.\n"
                 "Use * in place of some braces."
             )
-        is_glob = patterns != [self.given.path] or globs.has_wildcards(self.given.path)
-        matches = [match for pattern in patterns for match in self._glob(pattern)]
-        if not matches:
-            if not http.serves(self.given):
-                check_not_mid_commit(self.given)
-            if is_glob and not http.serves(self.given):
+        self.is_glob = patterns != [path] or globs.has_wildcards(path)
+        self.recursive |= "**" in path.split("/")
+        yield from (partial(self._glob, pattern) for pattern in patterns)
+
+    def _explain_absence(self) -> Iterator[_Step]:
+        if not http.serves(self.given):
+            check_not_mid_commit(self.given)
+            if self.is_glob:
                 raise InputError(
                     f"{self.given.url} matches no file.\n"
                     "Check the pattern. Wildcards skip names that start with _ or a dot."
                 )
-            raise InputError(f"{self.given.url} does not exist.\nCheck the path.")
-        recursive = self.recursive or "**" in self.given.path.split("/")
-        return [file for match in matches for file in self._files_in(match, recursive)]
+        raise InputError(f"{self.given.url} does not exist.\nCheck the path.")
 
-    def _glob(self, pattern: str) -> Iterator[_Entry]:
+    def _glob(self, pattern: str) -> Iterator[_Step]:
         names = pattern.split("/")
         wild = [place for place, name in enumerate(names) if globs.has_wildcards(name)]
         fixed = wild[0] if wild and not http.serves(self.given) else len(names)
         if fixed == len(names) and globs.unescape(pattern) == self.given.path:
             return
         root = globs.unescape("/".join(names[:fixed])) or self.given.fs.root_marker
-        if entry := self._look_up(root):
-            yield from self._matches(entry, [name for name in names[fixed:] if name])
+        if entry := self.folders.look_up(root):
+            yield from self._match(entry, [name for name in names[fixed:] if name])
 
-    def _matches(
-        self, entry: _Entry, names: Sequence[str], above: tuple[str, ...] = ()
-    ) -> Iterator[_Entry]:
-        if not names:
-            yield entry
+    def _match(
+        self, entry: Entry, names: Sequence[str], above: tuple[str, ...] = ()
+    ) -> Iterator[_Step]:
+        """Read what `names`, the rest of a pattern, match below `entry`."""
+        if not names or entry.is_unreachable:
+            self.has_match = True
+            yield from self._read(entry)
         elif entry.is_folder and entry.real_path not in above:
-            name, *rest = names
-            children = self._children(entry)
-            if child := children.get(name) or children.get(globs.unescape(name)):
-                yield from self._matches(child, rest)
-                return
-            visible = {key: child for key, child in children.items() if not key.startswith(_HIDDEN)}
-            if name == "**":
-                yield from self._matches(entry, rest)
-                for child in visible.values():
-                    if child.is_folder:
-                        yield from self._matches(child, names, (*above, entry.real_path))
-            else:
-                for key in filter(globs.compile_name(name).match, visible):
-                    yield from self._matches(visible[key], rest)
+            yield partial(self._match_children, entry, names, above)
 
-    def _files_in(
-        self, entry: _Entry, recursive: bool, above: tuple[str, ...] = ()
-    ) -> Iterator[_Entry]:
-        if entry.info["type"] == "file":
-            yield entry
+    def _match_children(
+        self, folder: Entry, names: Sequence[str], above: tuple[str, ...]
+    ) -> Iterator[_Step]:
+        name, *rest = names
+        children = self.folders.children(folder)
+        if child := children.get(name) or children.get(globs.unescape(name)):
+            yield from self._match(child, rest)
+        elif name == "**":
+            yield from self._match(folder, rest)
+            for child in children.values():
+                if not child.is_hidden:
+                    yield from self._match(child, names, (*above, folder.real_path))
+        else:
+            for child in map(
+                children.__getitem__, filter(globs.compile_name(name).match, children)
+            ):
+                if child.is_hidden:
+                    self.skipped.append(child.path)
+                else:
+                    yield from self._match(child, rest)
+
+    def _read(self, entry: Entry, above: tuple[str, ...] = ()) -> Iterator[_Step]:
+        if entry.refusal:
+            self.problems.add(entry.refusal)
+        elif entry.info["type"] == "file":
+            self.found.append(entry)
         elif not entry.is_folder:
             kind = "a broken link" if entry.info["type"] == "link" else "a pipe, socket or device"
-            self._complain(entry, f"is {kind}.", "Input must be in regular files.")
-        elif above and not recursive and entry.published is None:
+            self._complain(entry, f"is {kind}.\nInput must be in regular files.")
+        elif above and not self.recursive and entry.published is None:
             remedy = "Pass recursive=True (--recursive) to read subfolders, or use a glob."
-            self._complain(entry, "is a subfolder.", remedy)
+            self._complain(entry, f"is a subfolder.\n{remedy}")
         elif entry.real_path not in above:
-            above += (entry.real_path,)
-            for name, child in self._children(entry).items():
-                if not name.startswith(_HIDDEN):
-                    yield from self._files_in(child, recursive, above)
+            yield partial(self._read_children, entry, (*above, entry.real_path))
 
-    def _complain(self, entry: _Entry, problem: str, remedy: str) -> None:
-        self.problems[f"{_beside(self.given, entry.path).url} {problem}"] = remedy
+    def _read_children(self, folder: Entry, above: tuple[str, ...]) -> Iterator[_Step]:
+        for child in self.folders.children(folder).values():
+            if child.is_hidden:
+                self.skipped.append(child.path)
+            else:
+                yield from self._read(child, above)
 
-    def _look_up(self, path: str) -> _Entry | None:
-        try:
-            info = info_of(Location(path, path, self.given.fs))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return _Entry(path, os.path.realpath(path) if self.given.is_local else path, info)
-
-    def _children(self, folder: _Entry) -> dict[str, _Entry]:
-        key = id(self.given.fs), folder.path
-        if key not in self.folders:
-            self.folders[key] = self._published(folder, self._list(folder))
-        return self.folders[key]
-
-    def _list(self, folder: _Entry) -> dict[str, _Entry]:
-        children = {}
-        inside, really_inside = (posixpath.join(p, "") for p in (folder.path, folder.real_path))
-        for info in self.given.fs.ls(folder.path, detail=True):
-            # An object store may list the folder itself, as an empty object.
-            if (path := info["name"].rstrip("/")) != folder.path.rstrip("/"):
-                name = path.rpartition("/")[2]
-                child = _Entry(inside + name, really_inside + name, info)
-                if info.get("islink") or info["type"] == "link":
-                    child = self._look_up(child.path) or _Entry(path, path, {"type": "link"})
-                children[name] = child
-        return children
-
-    def _published(self, folder: _Entry, children: dict[str, _Entry]) -> dict[str, _Entry]:
-        """The children, less any that lie in one of our outputs and not in its manifest."""
-        location = _beside(self.given, folder.path)
-        sizes = folder.published or committed_sizes(location, list(children))
-        if sizes is None:
-            return children
-        kept = {name: child for name, child in children.items() if name.startswith(_HIDDEN)}
-        for path, size in sizes.items():
-            name, _, below = path.partition("/")
-            if name not in children:
-                raise InputError(
-                    f"{location.url}: incomplete commit: {name} is missing.\n"
-                    "Run the job that wrote it again."
-                )
-            child = kept[name] = children[name]
-            if below:
-                child.published = child.published or {}
-                child.published[below] = size
-            elif child.info.get("size") != size:
-                raise InputError(
-                    f"{location.url}/{name} has {child.info.get('size') or 0:,} bytes, and was "
-                    f"written with {size:,}.\n"
-                    "Get an intact copy, or delete the output's _SUCCESS to read what is there."
-                )
-        if skipped := sorted(children.keys() - kept.keys()):
-            logger.warning(
-                "%s: skipping what its _SUCCESS does not list, such as %s.",
-                location.url,
-                skipped[0],
-            )
-        return kept
+    def _complain(self, entry: Entry, problem: str) -> None:
+        self.problems.add(f"{self.folders.locate(entry.path).url} {problem}")

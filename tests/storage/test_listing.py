@@ -13,8 +13,9 @@ from mr_dask.storage.manifest import write_document
 
 NEST = ["nest/sub/deep/two.txt", "nest/sub/one.txt"]
 # Where we differ: names given outright are read, literal names win, wildcards skip hidden
-# folders, ** goes to any depth, and a comma is a character.
+# folders, ** goes to any depth, a comma is a character, and to skip everything is an error.
 OURS = {
+    "hid": None,
     "flat/_SUCCESS": ["flat/_SUCCESS"],
     "flat/.hidden": ["flat/.hidden"],
     "nest/_tmp": ["nest/_tmp/one.txt"],
@@ -78,6 +79,72 @@ def test_hidden_names_are_skipped_only_below_the_path_given(tmp_path):
     make(tmp_path, "_runs/out/_temporary/x")
     for path in ("_runs/out", "_runs/*", "_runs/**"):
         assert listed(path) == ["_runs/out/part"]
+
+
+def test_a_partition_folder_is_read_though_it_starts_with_an_underscore(tmp_path):
+    make(tmp_path, "t/_day=1/a", "t/_day=2/_SUCCESS", "t/_day=2/b", "t/_temporary/_day=3/c")
+    expected = ["t/_day=1/a", "t/_day=2/b"]
+    assert listed("t", recursive=True) == listed("t/*") == listed("t/**/?") == expected
+    with pytest.raises(InputError, match="_day=1 is a subfolder"):
+        listed("t")
+
+
+def test_folder_markers_and_unfinished_copies_are_skipped(tmp_path, caplog):
+    make(tmp_path, "d/a.txt", "d/year=2026_$folder$", "d/b.txt._COPYING_")
+    assert listed("d") == listed("d/*") == ["d/a.txt"]
+    assert "b.txt._COPYING_ is unfinished" in caplog.text
+    assert listed("d/b.txt._COPYING_") == ["d/b.txt._COPYING_"]
+
+
+@pytest.mark.parametrize("name", ["_a.txt", ".a.txt", "a._COPYING_", "_temporary/0/a", ".k=1/a"])
+def test_an_input_whose_every_file_is_skipped_says_so(tmp_path, caplog, name):
+    make(tmp_path, f"d/{name}", "d/_SUCCESS", "other/a")
+    shown = name.partition("/")[0]
+    for path in ("d", "d/**", "[d]"):
+        with pytest.raises(InputError, match=f"was skipped, such as .*d/{shown}"):
+            listed(path, recursive=True)
+    assert listed(["other", "d"]) == ["other/a"]
+    assert f"d/{shown}" in caplog.text
+
+
+def test_an_output_with_no_parts_is_empty_with_a_warning(tmp_path, caplog):
+    make(tmp_path, "out/_SUCCESS", "out/._SUCCESS.crc", "full/_SUCCESS", "full/a")
+    assert listed("full") == ["full/a"]
+    assert not caplog.messages
+    assert listed("out") == []
+    assert "everything in it was skipped" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "log", "folder"),
+    [
+        ("Delta", ["_delta_log/00000000000000000000.json"], "k=1"),
+        ("Hudi", [".hoodie/hoodie.properties"], "k=1"),
+        ("Iceberg", ["metadata/v1.metadata.json"], "data/k=1"),
+        ("Paimon", ["snapshot/snapshot-1", "manifest/", "schema/"], "k=1"),
+        ("Hive", ["delete_delta_0000002_0000002_0000/bucket_00000"], "k=1"),
+    ],
+)
+def test_a_table_with_a_log_is_refused_but_for_files_named_outright(tmp_path, kind, log, folder):
+    file = f"lake/t/{folder}/a.parquet"
+    make(tmp_path, file, "lake/notes.txt", *(f"lake/t/{name}" for name in log))
+    for path in ("lake", "lake/t", "lake/**/*.parquet", f"lake/t/{folder}", f"lake/t/{folder}/*"):
+        with pytest.raises(InputError, match=f"lake/t is .*{kind}"):
+            listed(path, recursive=True)
+    assert listed(file) == [file]
+    assert listed("lake/**/*.txt") == ["lake/notes.txt"]
+
+
+def test_the_output_of_a_spark_stream_is_read_with_a_warning(tmp_path, caplog):
+    make(tmp_path, "t/_spark_metadata/0", "t/a")
+    assert listed("t") == ["t/a"]
+    assert "never committed" in caplog.text
+
+
+def test_a_log_can_be_read_and_a_folder_named_metadata_makes_no_table(tmp_path):
+    make(tmp_path, "t/_delta_log/0.json", "t/a", "d/data/a", "d/metadata/a.json")
+    assert listed("t/_delta_log") == listed("*/_delta_log/*.json") == ["t/_delta_log/0.json"]
+    assert listed("d", recursive=True) == ["d/data/a", "d/metadata/a.json"]
 
 
 def test_a_literal_name_wins_over_the_glob_that_it_spells(tmp_path):
