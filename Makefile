@@ -13,8 +13,9 @@ demo: $(INSTALLED)
 	@echo "The ten commonest words:"
 	@$(BIN)/mr-dask cat build/demo | sort -k2,2nr | sed -n 1,10p
 
+# By default, xdist leaves the files with the fewest tests to the end, and those are the slowest.
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

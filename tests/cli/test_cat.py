@@ -8,6 +8,8 @@ from support.command import mr_dask
 
 from mr_dask.storage.codecs.compression import CODEC_NAMES
 
+pytestmark = pytest.mark.compatibility
+
 SEQUENCE_FILE = Path(__file__).parents[1] / "hadoop/sequence/none-text-text.seq"
 
 

@@ -6,6 +6,8 @@ from support.command import mr_dask
 
 from mr_dask.core.sizes import MIB
 
+pytestmark = pytest.mark.compatibility
+
 
 def lengths(*arguments):
     outcome = mr_dask("plan", *arguments, "--json")

@@ -7,6 +7,8 @@ import pytest
 from support.command import mr_dask
 from support.pages import MARKUP, Page, as_a_browser_sees
 
+pytestmark = pytest.mark.compatibility
+
 TEXT = "the cat\nthe dog\na cow\n"
 COUNTS = "a\t1\ncat\t1\ncow\t1\ndog\t1\nthe\t2\n"
 

@@ -29,6 +29,7 @@ def held_in_last_map(cluster, gate, maps=6):
     return running, address
 
 
+@pytest.mark.compatibility
 def test_a_lost_worker_costs_only_its_own_tasks_and_outputs(cluster, gate):
     running = held_in_reduce(cluster, gate)
     address, victim = cluster.connected().popitem()

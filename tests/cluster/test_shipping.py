@@ -19,6 +19,8 @@ from mr_dask.formats import (
     TextInputFormat,
 )
 
+pytestmark = pytest.mark.compatibility
+
 TWELVE = IterableInputFormat(enumerate(range(12)), 12)
 
 

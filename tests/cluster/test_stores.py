@@ -55,6 +55,7 @@ def s3_job(s3, folder, mapper):
     return Job(source, mapper, Sum(), output, num_reducers=3)
 
 
+@pytest.mark.compatibility
 def test_a_job_runs_from_s3_to_s3(cluster, s3, words):
     folder, expected = words
     s3_job(s3, folder, lambda _, word: [(word, 1)]).run(cluster.address)

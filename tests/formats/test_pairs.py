@@ -19,6 +19,8 @@ from mr_dask.formats.pairs import layout
 from mr_dask.storage.codecs.compression import CODEC_NAMES
 from mr_dask.testing import read_splits
 
+pytestmark = pytest.mark.compatibility
+
 PAIRS = [
     (None, {1: b"x", "set": {2.5}}),
     (True, 2**70),

@@ -25,6 +25,8 @@ from mr_dask.formats import (
     ParquetOutputFormat,
 )
 
+pytestmark = pytest.mark.compatibility
+
 Point = namedtuple("Point", "x y")
 
 

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,23 @@ array = pyarrow.Array.from_buffers(pyarrow.int64(), 100, [None, pyarrow.py_buffe
 too_long = Column(Kind.INTEGERS, array, 101)
 Collector(Router(1), None, pickle, 1 << 20, 1 << 20).add_columns(too_long, too_long, 0)
 """
+# Checks are made by calls, which compile faster than inline ones.
+FLAGS = "-O0 -fsanitize=address --param=asan-instrumentation-with-call-threshold=0"
+# Most modules include these, so they are parsed only once.
+COMMON_HEADERS = ["Python.h", "atomic", "cmath", "ios", "mutex", "stdexcept", "vector"]
+
+
+def build_sanitized(folder):
+    shutil.copytree(ROOT / "mr_dask", folder / "mr_dask", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(ROOT / "setup.py", folder)
+    includes = "".join(f"#include <{name}>\n" for name in COMMON_HEADERS)
+    (folder / "common.h").write_text(f"#define PY_SSIZE_T_CLEAN\n{includes}")
+    python_headers = f"-I{sysconfig.get_path('include')}"
+    precompile = ["g++", *FLAGS.split(), "-std=c++17", "-fPIC", python_headers, "common.h"]
+    subprocess.run(precompile, cwd=folder, check=True)
+    flags = dict.fromkeys(("CFLAGS", "CXXFLAGS"), f"{FLAGS} -include common.h")
+    build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
+    subprocess.run(build, cwd=folder, env=os.environ | flags, check=True)
 
 
 def library(name):
@@ -30,11 +48,7 @@ def library(name):
 def test_the_kernel_touches_no_memory_that_is_not_its_own(tmp_path):
     has_sanitizer = shutil.which("g++") and os.path.isabs(library("libasan.so"))
     require(bool(has_sanitizer), "g++ with AddressSanitizer is not installed")
-    shutil.copytree(ROOT / "mr_dask", tmp_path / "mr_dask", ignore=shutil.ignore_patterns("*.so"))
-    shutil.copy(ROOT / "setup.py", tmp_path)
-    flags = dict.fromkeys(("CFLAGS", "CXXFLAGS", "LDFLAGS"), "-O0 -fsanitize=address")
-    build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
-    subprocess.run(build, cwd=tmp_path, env=os.environ | flags, check=True)
+    build_sanitized(tmp_path)
 
     def run(*arguments):
         sanitized = {

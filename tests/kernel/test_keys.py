@@ -12,6 +12,8 @@ from support.recordings import as_bytes, recorded, valid_texts
 from mr_dask import Descending, UsageError
 from mr_dask.kernel.keys import decode_key, encode_key
 
+pytestmark = pytest.mark.compatibility
+
 EDGES = [
     sign * (2**power + by) for power in (8, 53, 63, 64) for by in (-1, 0, 1) for sign in (1, -1)
 ]

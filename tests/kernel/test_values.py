@@ -2,6 +2,7 @@ import pickle
 from collections import OrderedDict
 from decimal import Decimal
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ def round_trip(value):
     [decoded] = decode_values(encode_values([value], pickle, 10**9), pickle)
     return decoded
 
+
+pytestmark = pytest.mark.compatibility
 
 scalars = st.one_of(
     st.none(),

@@ -26,6 +26,8 @@ from mr_dask.formats import (
     TextInputFormat,
 )
 
+pytestmark = pytest.mark.compatibility
+
 few = settings(max_examples=12)
 
 

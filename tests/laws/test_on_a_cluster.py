@@ -11,6 +11,8 @@ from mr_dask import Descending, Job, Mapper, Sum, TotalOrderPartitioner, batch_m
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.formats import IterableInputFormat, MultipleInputs, TextInputFormat
 
+pytestmark = pytest.mark.compatibility
+
 
 @pytest.fixture(scope="module")
 def client():

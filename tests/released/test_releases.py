@@ -17,7 +17,10 @@ from mr_dask.formats import IterableInputFormat
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/signatures.json"))
 assert RELEASES
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+pytestmark = [
+    pytest.mark.compatibility,
+    pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name),
+]
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,8 @@ from mr_dask.formats import CombineFileInputFormat, CsvInputFormat, TextInputFor
 from mr_dask.protocol.reading import read_split
 from mr_dask.storage import block_locations, ranges
 
+pytestmark = pytest.mark.compatibility
+
 LINES = [f"{number:099}" for number in range(36_000)]
 DATA = "".join(f"{line}\n" for line in LINES).encode()
 

@@ -77,6 +77,7 @@ def make_security(folder):
     )
 
 
+@pytest.mark.compatibility
 def test_workers_of_several_threads_shuffle_over_tls(tmp_path, gate):
     with DaskProcesses(tmp_path, security=make_security(tmp_path)) as cluster:
         cluster.on_hosts(HOSTS[:2], threads=3)

@@ -22,6 +22,8 @@ from mr_dask.formats import AvroInputFormat, AvroOutputFormat
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.testing import read_splits
 
+pytestmark = pytest.mark.compatibility
+
 AVRO_CODECS = ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"]
 SCHEMA = {
     "type": "record",

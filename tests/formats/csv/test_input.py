@@ -21,6 +21,8 @@ from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import read_split
 from mr_dask.testing import check_input_format, read_splits
 
+pytestmark = pytest.mark.compatibility
+
 CLEAN = [{"id": "1", "name": "Zoë"}, {"id": "2", "name": "a,b"}]
 
 

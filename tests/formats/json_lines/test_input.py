@@ -11,6 +11,8 @@ from mr_dask.core.errors import InputError
 from mr_dask.formats import JsonLinesInputFormat
 from mr_dask.testing import check_input_format
 
+pytestmark = pytest.mark.compatibility
+
 
 def json_values(integers):
     dates = st.sampled_from(["2026-01-02", "2026-01-02T03:04:05"])

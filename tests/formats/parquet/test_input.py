@@ -11,6 +11,8 @@ from mr_dask.core.errors import InputError, UsageError
 from mr_dask.formats import CombineFileInputFormat, ParquetInputFormat
 from mr_dask.testing import check_input_format, read_splits
 
+pytestmark = pytest.mark.compatibility
+
 ROWS = [
     {"n": n, "day": datetime.date(2026, 1, 1 + n % 9), "tags": ["x"] * (n % 3), "at": {"x": n / 2}}
     for n in range(100)

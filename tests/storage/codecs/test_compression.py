@@ -26,6 +26,8 @@ from mr_dask.storage.codecs.compression import (
     suffix_of,
 )
 
+pytestmark = pytest.mark.compatibility
+
 TEXT = b"".join(b"%d %x\n" % (n, n**3) for n in range(20_000))
 HADOOP_FRAMED = ["snappy", "lz4-hadoop"]
 CHECKSUMMED = [codec for codec in CODEC_NAMES if codec not in HADOOP_FRAMED]

@@ -22,6 +22,8 @@ from mr_dask.storage.location import locate
 from mr_dask.storage.seek import index_cache, indexing
 from mr_dask.storage.seek.index import build_index, cached_index, seek_indexes
 
+pytestmark = pytest.mark.compatibility
+
 NOISE = random.Random(0).randbytes(10 * MIB)
 _WORDS = [NOISE[n : n + 1 + n % 5].hex().encode() for n in range(3000)]
 TEXT = b" ".join(random.Random(0).choices(_WORDS, k=150_000)) * 14

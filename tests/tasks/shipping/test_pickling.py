@@ -7,6 +7,8 @@ import pytest
 from mr_dask import UsageError
 from mr_dask.tasks.shipping.pickling import pack, unpack
 
+pytestmark = pytest.mark.compatibility
+
 
 def test_a_value_refers_to_the_jobs_class_and_does_not_carry_it():
     @dataclass
