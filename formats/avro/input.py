@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import zlib
 from collections.abc import Iterator
 from itertools import groupby, islice
@@ -64,7 +65,7 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
                 raise DecodeError(f"it begins with {magic!r}, not {_MAGIC!r}")
             metadata = _read_value(file, _METADATA)
             marker = file.read(MARKER_SIZE)
-            decoder = _BlockDecoder(metadata, file.limit)
+            decoder = _BlockDecoder(metadata, file.limit, context)
             if not file.find(marker, file.offset - MARKER_SIZE):
                 return
             file.expect(marker)
@@ -72,7 +73,7 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
                 count = _read_value(file, "long")
                 data = file.read(_read_value(file, "long"))
                 file.expect(marker)
-                for index, record in enumerate(decoder.records(count, data)):
+                for index, record in decoder.records(count, data):
                     yield (file.place, index), record
 
     def _create_batch_reader(
@@ -97,7 +98,7 @@ def _read_value(file: Container, schema: Any) -> Any:
 class _BlockDecoder:
     """Relays expanded blocks to fastavro, which would expand them with no limit or checksum."""
 
-    def __init__(self, metadata: dict[str, bytes], limit: int) -> None:
+    def __init__(self, metadata: dict[str, bytes], limit: int, context: TaskContext) -> None:
         name = metadata.get("avro.codec", b"null").decode(errors="replace")
         if name not in _OUR_CODECS:
             raise DecodeError(f"there is no codec for {name[:100]!r}")
@@ -105,21 +106,54 @@ class _BlockDecoder:
         self._limit = limit
         self._fastavro = import_fastavro()
         self._relay = io.BytesIO()
-        self._put(_MAGIC, (_METADATA, metadata | {"avro.codec": b"null"}))
+        self._context = context
+        # Other metadata may be any bytes, and fastavro would decode it as text.
+        self._schema_text = metadata.get("avro.schema", b"")
+        self._put(_MAGIC, (_METADATA, {"avro.schema": self._schema_text}))
         try:
             self._blocks = self._fastavro.block_reader(self._relay)
         except Exception as error:  # fastavro has no class of error for bad data.
             raise DecodeError(f"its schema is not valid ({error!r})") from None
 
-    def records(self, count: int, data: bytes) -> Iterator[Any]:
+    def records(self, count: int, data: bytes) -> Iterator[tuple[int, Any]]:
+        """Each record, after its index in the block."""
         self._put(b"", ("long", count), ("bytes", self._expand(data)))
+        index = -1
         try:
             block = next(self._blocks)
-            yield from block
+            for index, record in enumerate(block):
+                yield index, record
+        except (ValueError, ArithmeticError):
+            block.bytes_.seek(0)
+            yield from self._one_by_one(block.bytes_, count, first=index + 1)
         except Exception as error:
-            raise DecodeError(f"a record does not match the schema ({error!r})") from None
+            raise _mismatch(error) from None
         if block.bytes_.read(1):
             raise DecodeError("a block holds more than its records")
+
+    def _one_by_one(self, block: io.BytesIO, count: int, first: int) -> Iterator[tuple[int, Any]]:
+        """A record that reads without its logical types is intact, though Python has no value."""
+        read = self._fastavro.schemaless_reader
+        schemas = (json.loads(self._schema_text, object_hook=hook) for hook in (dict, _physical))
+        logical, physical = map(self._fastavro.parse_schema, schemas)
+        for index in range(count):
+            start = block.tell()
+            try:
+                read(block, physical)
+            except Exception as error:
+                raise _mismatch(error) from None
+            if index < first:
+                continue
+            end = block.tell()
+            block.seek(start)
+            try:
+                yield index, read(block, logical)
+            except (ValueError, ArithmeticError) as error:
+                block.seek(end)
+                self._context.bad_record(
+                    f"record {index:,} of this block has no Python value: {error}.\n"
+                    "Mend it, or skip such records with max_bad_records (--max-bad-records)."
+                )
 
     def _put(self, prefix: bytes, *values: tuple[Any, Any]) -> None:
         self._relay.seek(0)
@@ -139,3 +173,11 @@ class _BlockDecoder:
                 raise DecodeError("a block's checksum is wrong")
             return plain
         return decompress(data, self._codec, self._limit) if self._codec else data
+
+
+def _physical(schema: dict[str, Any]) -> dict[str, Any]:
+    return {name: part for name, part in schema.items() if name != "logicalType"}
+
+
+def _mismatch(error: Exception) -> DecodeError:
+    return DecodeError(f"a record does not match the schema ({error!r})")

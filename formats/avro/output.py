@@ -1,9 +1,9 @@
 """Writes Avro container files."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
-from functools import partial, reduce
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, Unpack
 
@@ -11,17 +11,20 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import KIB
+from mr_dask.formats.avro.fitting import Fitter, fields_with_times
 from mr_dask.formats.avro.input import AVRO_CODECS, import_fastavro
-from mr_dask.formats.avro.schema import Shape, schema_of, shape_of, widest
+from mr_dask.formats.avro.schema import fields_to_fit, schema_of
+from mr_dask.formats.common.row_buffer import Chunk, RowBuffer
 from mr_dask.formats.common.rows import pair_to_row
+from mr_dask.formats.common.shapes import NULL, Shape, shape_of, widest, widest_of
 from mr_dask.protocol.commit.committer import Rewrite
 from mr_dask.protocol.file_output import FileOutputFormat, FileOutputOptions
 from mr_dask.protocol.output import RecordWriter
-from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
 from mr_dask.storage.location import PathLike
 from mr_dask.storage.scratch import Spool
 
 _BLOCK_SIZE = 64 * KIB
+_MISFITS = TypeError, ValueError, ArithmeticError
 
 
 class AvroOutputFormat(FileOutputFormat[Any, Any]):
@@ -56,27 +59,35 @@ class AvroOutputFormat(FileOutputFormat[Any, Any]):
         return _Writer(stream, self.schema, self.compression)
 
     def _summarize(self, writer: Any) -> Shape:
-        return writer.shape if isinstance(writer, _InferringWriter) else None
+        return writer.shape if isinstance(writer, _InferringWriter) else NULL
 
     def _reconcile(self, summaries: Sequence[Shape]) -> Mapping[int, Rewrite]:
-        try:
-            shared = reduce(widest, summaries, None)
-        except TypeError as error:
-            raise _misfit(error) from None
+        with _explaining_misfits():
+            schema = schema_of(shared := widest_of(summaries))
 
-        def rewrite(old: BinaryIO, new: BinaryIO) -> None:
-            _write_rows(import_fastavro().reader(old), new, shared, self.compression)
+        def rewrite(part: Shape, old: BinaryIO, new: BinaryIO) -> None:
+            writer = _Writer(new, schema, self.compression)
+            unfitted = {*fields_to_fit(part), *fields_to_fit(shared)}
+            writer.write_inferred(import_fastavro().reader(old), unfitted)
 
-        schema = schema_of(shared)
-        return {n: rewrite for n, shape in enumerate(summaries) if schema_of(shape) != schema}
+        return {
+            index: partial(rewrite, part)
+            for index, part in enumerate(summaries)
+            if schema_of(part) != schema
+        }
 
 
 class _Writer(RecordWriter[Any, Any]):
     def __init__(self, stream: BinaryIO, schema: Any, codec: str | None) -> None:
         fastavro = import_fastavro()
-        self._misfits = TypeError, ValueError, ArithmeticError, fastavro.validation.ValidationError
-        self._validate = fastavro.validation.validate
-        self._schema = fastavro.parse_schema(schema)
+        self._misfits = *_MISFITS, fastavro.validation.ValidationError
+        named: dict[str, Any] = {}
+        parsed = fastavro.parse_schema(schema, named)
+        self._validate = partial(
+            fastavro.validation.validate, schema=parsed, disable_tuple_notation=True
+        )
+        self._fitter = Fitter(parsed, named)
+        self._fields_with_times = fields_with_times(schema)
         # By default, fastavro drops the fields that the schema lacks.
         options = {"strict_allow_default": True, "disable_tuple_notation": True}
         self._file = fastavro.write.Writer(
@@ -85,22 +96,26 @@ class _Writer(RecordWriter[Any, Any]):
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)
-        check = partial(self._validate, row, self._schema, disable_tuple_notation=True)
         try:
+            if self._fields_with_times:
+                row = self._fitter.fitted(row, self._fields_with_times)
             # Unchecked, an int overflows in silence. The check that explains is ten times slower.
-            if not check(raise_errors=False):
-                check()
+            if not self._validate(row, raise_errors=False):
+                row = self._fitter.fitted(row, row)
+                if not self._validate(row, raise_errors=False):
+                    self._validate(row)
             self._file.write(row)
         except self._misfits as error:
             raise _misfit(error) from None
 
-    def write_fitting(self, rows: Iterable[dict[str, Any]]) -> None:
-        """Rows that the schema was inferred from, which need no check."""
-        try:
+    def write_inferred(self, rows: Iterable[dict[str, Any]], unfitted: Iterable[str]) -> None:
+        """All the rows that the schema was inferred from, which need no check."""
+        if unfitted:
+            rows = (self._fitter.fitted(row, unfitted) for row in rows)
+        with _explaining_misfits():
             for row in rows:
                 self._file.write(row)
-        except self._misfits as error:
-            raise _misfit(error) from None
+        self.close()
 
     def close(self) -> None:
         self._file.flush()
@@ -110,26 +125,29 @@ class _InferringWriter(RecordWriter[Any, Any]):
     """Sets rows aside, since the schema comes first and a later row may widen it."""
 
     def __init__(self, stream: BinaryIO, codec: str | None, attempt: Attempt) -> None:
-        self.shape: Shape = None
+        self.shape = NULL
         self._stream = stream
         self._codec = codec
-        self._rows = PickleBuffer()
-        self._blocks = Spool[bytes](attempt)
+        self._rows = RowBuffer(attempt.memory_budget)
+        self._chunks = Spool[Chunk](attempt, attempt.memory_budget // 16)
 
     def write(self, key: Any, value: Any) -> None:
-        row = pair_to_row(key, value)
-        try:
-            self.shape = widest(self.shape, shape_of(row))
-        except TypeError as error:
-            raise _misfit(error) from None
-        if self._rows.add(row) >= _BLOCK_SIZE:
-            self._blocks.add(self._rows.take())
+        if self._rows.add(pair_to_row(key, value)):
+            self._set_aside()
 
     def close(self) -> None:
-        with closing(self._blocks):
-            blocks = chain(self._blocks, [self._rows.take()])
-            rows = chain.from_iterable(map(unpickle_block, blocks))
-            _write_rows(rows, self._stream, self.shape, self._codec)
+        with closing(self._chunks):
+            self._set_aside()
+            writer = _Writer(self._stream, schema_of(self.shape), self._codec)
+            rows = chain.from_iterable(map(Chunk.rows, self._chunks))
+            writer.write_inferred(rows, fields_to_fit(self.shape))
+
+    def _set_aside(self) -> None:
+        chunk = self._rows.take()
+        with _explaining_misfits():
+            self.shape = widest(self.shape, shape_of(chunk.rows()))
+            schema_of(self.shape)  # What Avro cannot hold fails now, and not after the last row.
+        self._chunks.add(chunk)
 
 
 def _check_schema(schema: Any) -> None:
@@ -143,10 +161,12 @@ def _check_schema(schema: Any) -> None:
         ) from None
 
 
-def _write_rows(rows: Iterable[Any], stream: BinaryIO, shape: Shape, codec: str | None) -> None:
-    writer = _Writer(stream, schema_of(shape), codec)
-    writer.write_fitting(rows)
-    writer.close()
+@contextmanager
+def _explaining_misfits() -> Iterator[None]:
+    try:
+        yield
+    except _MISFITS as error:
+        raise _misfit(error) from None
 
 
 def _misfit(error: Exception) -> OutputError:

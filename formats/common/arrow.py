@@ -1,130 +1,198 @@
 """Python rows as Arrow tables, refusing what Arrow would silently change."""
 
 import datetime
+import decimal
 import numbers
-from collections.abc import Iterator, Sequence
-from itertools import chain, product
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
+import numpy
 import pyarrow
+from pyarrow import types
+
+from mr_dask.core.plain import plain
+from mr_dask.formats.common.arrow_types import as_schema, is_list, retyped
+from mr_dask.formats.common.from_arrow import python_values
+from mr_dask.formats.common.rows import pair_to_row
+from mr_dask.formats.common.shapes import (
+    FOREIGN,
+    PYTHON,
+    ZONED,
+    ColumnError,
+    Shape,
+    columns_of,
+    in_column,
+    shape_of,
+    shape_of_columns,
+)
 
 # What pyarrow raises when values do not fit a type.
 MISFITS = (pyarrow.ArrowException, OverflowError, TypeError, ValueError)
 
-_TEMPORAL_TYPES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
-_CONFUSED_TYPES: list[tuple[type, type]] = [
-    (str, bytes),
-    (datetime.date, datetime.datetime),
-    *product((bool, *_TEMPORAL_TYPES), (int, float)),
-]
+_FIXED_TYPES = {
+    None: pyarrow.null(),
+    "bool": pyarrow.bool_(),
+    "float": pyarrow.float64(),
+    "str": pyarrow.string(),
+    "bytes": pyarrow.binary(),
+    "date": pyarrow.date32(),
+    "time": pyarrow.time64("us"),
+    "UUID": pyarrow.uuid(),
+}
+_PLAIN_TYPES = {
+    *(type(None), bool, int, float, decimal.Decimal, str, bytes, uuid.UUID, list, tuple, dict),
+    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
+}
 
 
-class ColumnError(ValueError):
-    """The values of one column fit no Arrow type, or not the one asked for."""
-
-    def __init__(self, name: object, cause: object) -> None:
-        super().__init__(f"the column {name!r} cannot hold its values ({cause})")
+def table_of_pairs(pairs: Iterable[tuple[Any, Any]]) -> pyarrow.Table:
+    """The table that Parquet output would hold. Raises ColumnError."""
+    return inferred_table([pair_to_row(key, value) for key, value in pairs])[0]
 
 
-def table_of(rows: Sequence[dict[str, Any]], schema: pyarrow.Schema | None = None) -> pyarrow.Table:
-    """Every field of any row is a column, and is null in the rows that lack it."""
-    types = dict(zip(schema.names, schema.types, strict=True)) if schema else {}
-    columns = {}
-    for name in dict.fromkeys(chain(types, *rows)):
-        if not isinstance(name, str) or (schema and name not in types):
-            raise ColumnError(name, "it is not in the schema" if schema else "its name is not text")
-        try:
-            columns[name] = _array_of([row.get(name) for row in rows], types.get(name))
-        except MISFITS as error:
-            raise ColumnError(name, error) from None
-    return pyarrow.table(columns, schema=schema)
+def inferred_table(rows: Sequence[dict[str, Any]]) -> tuple[pyarrow.Table, Shape]:
+    """The narrowest table that holds the rows, and their shape. Raises ColumnError."""
+    columns = columns_of(rows)
+    shape = shape_of_columns(columns)
+    arrays = [in_column(n, array_of, columns[n], child) for n, child in shape.children.items()]
+    return _table(arrays, as_schema(arrow_type(shape)), len(rows)), shape
 
 
-def _array_of(values: list[Any], wanted: pyarrow.DataType | None) -> pyarrow.Array:
-    if wanted is None:
-        _refuse_mixtures(values)
-    else:
-        _refuse_losses(values, wanted)
-    return pyarrow.array(values, wanted)
+def typed_table(rows: Sequence[dict[str, Any]], schema: pyarrow.Schema) -> pyarrow.Table:
+    """The rows under a schema of the user's. Raises ColumnError."""
+    columns, nulls = columns_of(rows), [None] * len(rows)
+    arrays = [in_column(f.name, _typed_array, columns.pop(f.name, nulls), f.type) for f in schema]
+    for name in columns:
+        raise ColumnError(name, "it is not in the schema")
+    return _table(arrays, schema, len(rows))
 
 
-def _refuse_mixtures(values: list[Any]) -> None:
-    """Arrow would convert these values to the type of their neighbours."""
-    kinds = set(map(type, values))
-    for confused in filter(kinds.issuperset, _CONFUSED_TYPES):
-        raise TypeError("it mixes " + " and ".join(sorted(kind.__name__ for kind in confused)))
-    times = _only(datetime.datetime, values) if datetime.datetime in kinds else ()
-    if len({time.tzinfo is None for time in times}) > 1:
-        raise TypeError("it mixes times with and without a zone")
-    if datetime.time in kinds and any(time.tzinfo for time in _only(datetime.time, values)):
-        raise TypeError("Arrow has no time of day with a zone")
-    if list in kinds or tuple in kinds:
-        _refuse_mixtures(list(chain.from_iterable(_only(list | tuple, values))))
-    if dict in kinds:
-        for column in _fields(values).values():
-            _refuse_mixtures(column)
+def conform(table: pyarrow.Table, schema: pyarrow.Schema) -> pyarrow.Table:
+    """`table` under `schema`, which stands for a shape at least as wide as that of its rows."""
+    if table.schema == schema:
+        return table
+    columns = dict(zip(table.schema.names, table.columns, strict=True))
+    arrays = [
+        in_column(field.name, _widened, columns[field.name], field.type)
+        if field.name in columns
+        else pyarrow.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return _table(arrays, schema, len(table))
 
 
-def _refuse_losses(values: list[Any], wanted: pyarrow.DataType) -> None:
+def arrow_type(shape: Shape) -> pyarrow.DataType:
+    children = {name: arrow_type(child) for name, child in shape.children.items()}
+    unit = "ns" if shape.has_nanoseconds else "us"
+    if len(sources := shape.sources - {FOREIGN}) == 1 and PYTHON not in sources:
+        return pyarrow.from_numpy_dtype(numpy.dtype(min(sources)))
+    match shape.kind:
+        case "int":
+            return pyarrow.int64() if shape.high < 2**63 else pyarrow.uint64()
+        case "Decimal":
+            of_width = pyarrow.decimal128 if shape.precision <= 38 else pyarrow.decimal256
+            return of_width(shape.precision, shape.scale)
+        case "timedelta":
+            return pyarrow.duration(unit)
+        case "list":
+            return pyarrow.list_(children["item"])
+        case "map":  # Keys cannot be null, even where there are none.
+            keys = children["key"] if shape.children["key"].kind else pyarrow.string()
+            return pyarrow.map_(keys, children["value"])
+        case "dict":
+            return pyarrow.struct(children)
+    if shape.kind in ("datetime", ZONED):
+        return pyarrow.timestamp(unit, shape.zone)
+    return _FIXED_TYPES[shape.kind]
+
+
+def array_of(values: Sequence[Any], shape: Shape | None = None) -> pyarrow.Array:
+    """The values under their narrowest type. Raises one of MISFITS."""
+    shape = shape or shape_of(values)
+    if any(FOREIGN in part.sources or len(part.sources) > 1 for part in shape.walk()):
+        values = plain(values)
+    return _converted(values, arrow_type(shape))
+
+
+def _table(arrays: list[Any], schema: pyarrow.Schema, length: int) -> pyarrow.Table:
+    if not arrays:  # Only this way does a table with no columns have rows.
+        return pyarrow.Table.from_struct_array(pyarrow.array([{}] * length, pyarrow.struct([])))
+    return pyarrow.Table.from_arrays(arrays, schema=schema)
+
+
+def _converted(values: Sequence[Any], kind: pyarrow.DataType) -> pyarrow.Array:
+    # pyarrow takes no UUID inside a list or a struct.
+    stored = retyped(kind, lambda leaf: leaf.storage_type if leaf == pyarrow.uuid() else leaf)
+    if stored == kind:
+        return pyarrow.array(values, kind)
+    return pyarrow.array(_uuids_as_bytes(values), stored).cast(kind)
+
+
+def _uuids_as_bytes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _uuids_as_bytes(field) for name, field in value.items()}
+    if isinstance(value, list | tuple):
+        return (tuple if isinstance(value, tuple) else list)(map(_uuids_as_bytes, value))
+    return value.bytes if isinstance(value, uuid.UUID) else value
+
+
+def _widened(column: pyarrow.ChunkedArray, kind: pyarrow.DataType) -> Any:
+    """Arrow has no cast to a map or a short decimal, and gives some nested nulls a wrong length."""
+    try:
+        (widened := column.cast(kind)).validate()
+    except pyarrow.ArrowException:
+        return _converted(python_values(column), kind)
+    return widened
+
+
+class _NotPlainError(Exception):
+    """Some value has to go through `plain` before it can be judged."""
+
+
+def _typed_array(values: list[Any], wanted: pyarrow.DataType) -> pyarrow.Array:
+    try:
+        _refuse_losses(values, wanted, is_plain=False)
+    except _NotPlainError:
+        _refuse_losses(values := plain(values), wanted, is_plain=True)
+    return _converted(values, wanted)
+
+
+def _refuse_losses(values: list[Any], wanted: pyarrow.DataType, is_plain: bool) -> None:
     """Arrow would drop a fraction, a time of day or a field to make these values fit."""
-    if pyarrow.types.is_integer(wanted) and not set(map(type, values)) <= {int, type(None)}:
+    kinds = set(map(type, values))
+    if not is_plain and kinds - _PLAIN_TYPES and not _are_rows_of(values, wanted):
+        raise _NotPlainError
+    if types.is_integer(wanted) and not kinds <= {int, type(None)}:
         for number in filter(lambda number: number % 1, _only(numbers.Number, values)):
             raise ValueError(f"{number} is not a whole number")
-    elif pyarrow.types.is_date(wanted) and datetime.datetime in map(type, values):
+    elif types.is_date(wanted) and any(issubclass(kind, datetime.datetime) for kind in kinds):
         raise TypeError("a datetime is not a date")
-    elif pyarrow.types.is_struct(wanted):
-        for name, column in _fields(values).items():
+    elif types.is_struct(wanted):
+        for name, column in columns_of(list(_only(dict, values))).items():
             if (index := wanted.get_field_index(name)) < 0:
                 raise ValueError(f"its field {name!r} is not in the schema")
-            _refuse_losses(column, wanted[index].type)
-    elif pyarrow.types.is_map(wanted):
-        maps = map(dict, _only(dict | list, values))
-        _refuse_losses(list(chain.from_iterable(map(dict.values, maps))), wanted.item_type)
-    elif _is_list(wanted):
+            _refuse_losses(column, wanted[index].type, is_plain)
+    elif types.is_map(wanted):
+        maps = list(map(dict, _only(dict | list, values)))
+        _refuse_losses(list(chain.from_iterable(maps)), wanted.key_type, is_plain)
+        _refuse_losses([v for pairs in maps for v in pairs.values()], wanted.item_type, is_plain)
+    elif is_list(wanted):
         if any(_only(str, values)):
             raise TypeError("text is not a list")
-        _refuse_losses(list(chain.from_iterable(_only(list | tuple, values))), wanted.value_type)
+        items = list(chain.from_iterable(_only(list | tuple, values)))
+        _refuse_losses(items, wanted.value_type, is_plain)
 
 
-def _refuse_conversion(old: pyarrow.DataType, new: pyarrow.DataType) -> None:
-    """Arrow widens text to bytes, and decimals to floats."""
-    types = pyarrow.types
-    if (types.is_string(old) and types.is_binary(new)) or (
-        types.is_decimal(old) and types.is_floating(new)
-    ):
-        raise TypeError(f"it mixes {old} and {new}")
-    if types.is_struct(old):
-        for field in old:
-            _refuse_conversion(field.type, new.field(field.name).type)
-    elif _is_list(old):
-        _refuse_conversion(old.value_type, new.value_type)
-
-
-def _is_list(kind: pyarrow.DataType) -> bool:
-    return bool(pyarrow.types.is_list(kind) or pyarrow.types.is_large_list(kind))
+def _are_rows_of(values: list[Any], wanted: pyarrow.DataType) -> bool:
+    """Are these NumPy's rows, for a list of floats? Arrow copies those whole."""
+    return (
+        is_list(wanted)
+        and types.is_floating(wanted.value_type)
+        and all(v is None or (type(v) is numpy.ndarray and v.ndim == 1) for v in values)
+    )
 
 
 def _only(kind: Any, values: list[Any]) -> Iterator[Any]:
     return (value for value in values if isinstance(value, kind))
-
-
-def _fields(values: list[Any]) -> dict[Any, list[Any]]:
-    """The values of each field of the dicts among `values`."""
-    fields: dict[Any, list[Any]] = {}
-    for name, field in chain.from_iterable(map(dict.items, _only(dict, values))):
-        fields.setdefault(name, []).append(field)
-    return fields
-
-
-def conform(table: pyarrow.Table, schema: pyarrow.Schema) -> pyarrow.Table:
-    """`table` with the columns and types of `schema`, which is at least as wide as its own."""
-    columns = []
-    for field in schema:
-        known = field.name in table.schema.names
-        column = table[field.name] if known else pyarrow.nulls(len(table))
-        try:
-            _refuse_conversion(column.type, field.type)
-            columns.append(column.cast(field.type))
-        except MISFITS as error:
-            raise ColumnError(field.name, error) from None
-    return pyarrow.table(columns, schema=schema)

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow
 
 from mr_dask.core.context import TaskContext, attempt_of
-from mr_dask.formats.common.arrow import MISFITS, table_of
+from mr_dask.formats.common.arrow import MISFITS, inferred_table
 
 # Objects keyed by ids make a column for each id, so memory grows as the square of the rows.
 FEW_ROWS = 256
@@ -25,7 +25,7 @@ def _fitting_batches(
     """Records that cannot share a column's type, such as 1 and "a", get different batches."""
     rows = [value if isinstance(value, dict) else {"value": value} for _, value in records]
     try:
-        table = table_of(rows)
+        table = inferred_table(rows)[0]
     except (*MISFITS, RecursionError) as error:
         if half := len(records) // 2:
             yield from _fitting_batches(records[:half], context)

@@ -4,10 +4,11 @@ import pyarrow
 import pyarrow.compute
 import pyarrow.json
 
+from mr_dask.formats.common.arrow_types import as_schema, leaves, retyped
 from mr_dask.formats.common.record_batches import FEW_ROWS
+from mr_dask.formats.common.shapes import EXACT_IN_A_FLOAT
 from mr_dask.kernel.lines import Block
 
-_EXACT_IN_A_FLOAT = 2.0**53
 # Arrow's parser recurses, and has no limit of its own.
 _MAX_OPENINGS = 10_000
 _MAX_GROWTH = 6
@@ -25,7 +26,7 @@ def batch_of_lines(block: Block) -> pyarrow.RecordBatch | None:
             return None
         text = _joined(lines)
         table = _parse(text, None)
-        schema = pyarrow.schema(_without_timestamps(pyarrow.struct(table.schema)))
+        schema = as_schema(retyped(pyarrow.struct(list(table.schema)), _timestamp_as_text))
         if schema != table.schema:
             table = _parse(text, schema)
         table.validate(full=True)
@@ -69,22 +70,13 @@ def _parse(text: pyarrow.Buffer, schema: pyarrow.Schema | None) -> pyarrow.Table
     )
 
 
-def _without_timestamps(kind: pyarrow.DataType) -> pyarrow.DataType:
+def _timestamp_as_text(kind: pyarrow.DataType) -> pyarrow.DataType:
     """Arrow takes text that looks like a date for one."""
-    if pyarrow.types.is_struct(kind):
-        return pyarrow.struct(field.with_type(_without_timestamps(field.type)) for field in kind)
-    if pyarrow.types.is_list(kind):
-        return pyarrow.list_(_without_timestamps(kind.value_type))
     return pyarrow.string() if pyarrow.types.is_timestamp(kind) else kind
 
 
 def _has_huge_floats(column: pyarrow.Array) -> bool:
     """Such a float may be an integer that Arrow has rounded."""
-    if pyarrow.types.is_struct(column.type):
-        return any(map(_has_huge_floats, column.flatten()))
-    if pyarrow.types.is_list(column.type):
-        return _has_huge_floats(column.values)
-    if not pyarrow.types.is_floating(column.type):
-        return False
-    largest = pyarrow.compute.max(pyarrow.compute.abs(column)).as_py()
-    return largest is not None and largest >= _EXACT_IN_A_FLOAT
+    floats = (leaf for leaf in leaves(column) if pyarrow.types.is_floating(leaf.type))
+    largest = (pyarrow.compute.max(pyarrow.compute.abs(leaf)).as_py() for leaf in floats)
+    return any(number is not None and number >= EXACT_IN_A_FLOAT for number in largest)

@@ -1,5 +1,6 @@
 """Pairs as JSON objects, one a line."""
 
+import datetime
 import json
 import math
 from collections import Counter
@@ -7,6 +8,7 @@ from typing import Any, BinaryIO
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import OutputError
+from mr_dask.core.plain import plain
 from mr_dask.core.showing import brief
 from mr_dask.formats.common.rows import pair_to_row
 from mr_dask.protocol.file_output import FileOutputFormat
@@ -30,8 +32,8 @@ class _JsonLinesWriter(RecordWriter[Any, Any]):
         import msgspec
 
         self._stream = stream
-        self._encode = msgspec.json.Encoder(enc_hook=_from_numpy).encode
-        self._encode_sorted = msgspec.json.Encoder(enc_hook=_from_numpy, order="sorted").encode
+        self._encode = msgspec.json.Encoder(enc_hook=_spellable).encode
+        self._encode_sorted = msgspec.json.Encoder(enc_hook=_spellable, order="sorted").encode
         self._to_builtins = msgspec.to_builtins
 
     def write(self, key: Any, value: Any) -> None:
@@ -58,17 +60,17 @@ class _JsonLinesWriter(RecordWriter[Any, Any]):
         try:
             line = self._encode(row)
         except UnicodeEncodeError:
-            return _escaped_line_of(self._to_builtins(row, enc_hook=_from_numpy))
+            return _escaped_line_of(self._to_builtins(row, enc_hook=_spellable))
         if not self._has_only_text_keys(row):
             _check_names(line.decode())
         if b"null" not in line:
             return line
-        plain = self._to_builtins(row, enc_hook=_from_numpy)
-        return line if _is_finite(plain) else _escaped_line_of(plain)
+        builtins = self._to_builtins(row, enc_hook=_spellable)
+        return line if _is_finite(builtins) else _escaped_line_of(builtins)
 
 
-def _escaped_line_of(plain: dict[str, Any]) -> bytes:
-    line = json.dumps(plain, separators=(",", ":"))
+def _escaped_line_of(builtins: dict[str, Any]) -> bytes:
+    line = json.dumps(builtins, separators=(",", ":"))
     _check_names(line)
     return line.encode()
 
@@ -83,10 +85,17 @@ def _refuse_repeats(fields: list[tuple[str, Any]]) -> None:
 _check_names = json.JSONDecoder(object_pairs_hook=_refuse_repeats).decode
 
 
-def _from_numpy(value: Any) -> Any:
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"JSON has no {type(value).__name__}")
-    return value.tolist()
+def _spellable(value: Any) -> Any:
+    """For what msgspec does not know."""
+    if (converted := plain(value)) is not value:
+        return converted
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat().replace("+00:00", "Z")
+    if hasattr(value, "isoformat"):  # A duration of pandas', with nanoseconds.
+        return value.isoformat()
+    if getattr(value, "dtype", None) is not None and value.dtype.kind == "M":
+        return str(value)
+    raise TypeError(f"JSON has no {type(value).__name__}")
 
 
 def _is_finite(value: Any) -> bool:

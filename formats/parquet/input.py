@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.formats.common.rows import parse_columns
-from mr_dask.formats.parquet.hive import FolderColumn, folder_columns
+from mr_dask.formats.parquet.hive import (
+    PLACEHOLDER,
+    FolderColumn,
+    folder_columns,
+    stored_folder_types,
+)
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.planning.context import PlanContext
@@ -18,7 +23,6 @@ from mr_dask.protocol.reading import ChainedReader
 
 if TYPE_CHECKING:
     import pyarrow
-    import pyarrow.parquet
 
 _ROWS_PER_RUN = 1024
 _ROWS_PER_BATCH = 65_536
@@ -27,6 +31,10 @@ _ROWS_PER_BATCH = 65_536
 @dataclass(frozen=True, kw_only=True)
 class ParquetSplit(FileSplit):
     folder_columns: Mapping[str, FolderColumn] = field(default_factory=dict, compare=False)
+    # The types that the chosen columns have in other files, should this one lack them.
+    column_types: Mapping[str, pyarrow.DataType] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
 
 class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
@@ -35,7 +43,7 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
     Subfolders are read too, and one named `year=2026` gives its rows a column `year`.
 
     Args:
-        columns: The columns to read, in this order. Default: all.
+        columns: The columns to read, in this order. One that a file lacks is None. Default: all.
     """
 
     def __init__(
@@ -47,18 +55,21 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
         self.columns = parse_columns(columns)
 
     def get_splits(self, context: PlanContext) -> Sequence[FileSplit]:
-        splits = super().get_splits(context)
-        columns = folder_columns({split.path for split in splits}, self._locations())
-        return [
-            split._with_type(ParquetSplit, folder_columns=columns[split.path]) for split in splits
-        ]
+        found = super().get_splits(context)
+        columns = folder_columns({split.path for split in found}, self._locations())
+        splits = [s._with_type(ParquetSplit, folder_columns=columns[s.path]) for s in found]
+        if not (self.columns and splits):
+            return splits
+        types = _find_columns(self.columns, splits)
+        return [replace(split, column_types=types) for split in splits]
 
     def create_record_reader(
         self, split: ParquetSplit, context: TaskContext
     ) -> Iterable[tuple[int, dict[str, Any]]]:
         return ChainedReader(
-            _records(split, first_row, batch)
+            records
             for first_row, batch in self._batches(split, context, _ROWS_PER_RUN)
+            for records in _runs_of_records(batch, first_row, split.path, context)
         )
 
     def _create_batch_reader(
@@ -70,75 +81,117 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
         self, split: ParquetSplit, context: TaskContext, size: int
     ) -> Iterator[tuple[int, pyarrow.RecordBatch]]:
         """Each batch, after the number of its first row."""
-        import pyarrow.parquet
+        from mr_dask.formats.parquet.footer import footer_of
+        from mr_dask.formats.parquet.reader import GroupReader
 
         attempt = attempt_of(context)
         with split.open() as stream:
             with _explaining(split.path, None):
-                file = pyarrow.parquet.ParquetFile(
-                    stream, pre_buffer=False, page_checksum_verification=True
-                )
-                stored = self._stored_columns(file.schema_arrow.names, split)
-            for group, offset, row in _owned_groups(file.metadata, split):
+                footer = footer_of(split, stream, attempt.run_id)
+                reader = GroupReader(stream, footer.metadata)
+                stored = self._stored_columns(reader.schema.names, split.path)
+                constants = self._constant_columns(reader.schema, split)
+            for group, offset, row in footer.groups_of(split):
                 attempt.record_offset = offset.__int__
                 with _explaining(split.path, offset):
-                    for batch in file.iter_batches(size, [group], stored, use_threads=False):
+                    for batch in reader.batches(group, stored, size):
                         attempt.stop_if_cancelled()
-                        yield row, self._completed(batch, split)
+                        yield row, self._completed(batch, constants)
                         row += len(batch)
 
-    def _stored_columns(self, names: Sequence[str], split: ParquetSplit) -> list[str] | None:
-        if self.columns is None:
-            if len(set(names)) < len(names):
-                raise InputError(
-                    f"{split.path}: some of its columns share a name: {', '.join(names)}.\n"
-                    "Choose the others with columns=[...] (--columns)."
-                )
-            return None
-        known = [*names, *split.folder_columns]
-        if missing := [name for name in self.columns if name not in known]:
+    def _stored_columns(self, names: Sequence[str], path: str) -> list[str] | None:
+        known = set(names)
+        if self.columns:
+            return [name for name in self.columns if name in known]
+        if len(known) < len(names):
             raise InputError(
-                f"{split.path} has no column {missing[0]!r}.\nChoose from: {', '.join(known)}."
+                f"{path}: some of its columns share a name: {', '.join(names)}.\n"
+                "Choose the others with columns=[...] (--columns)."
             )
-        return [name for name in self.columns if name in names]
+        return [] if names == [PLACEHOLDER] else None
 
-    def _completed(self, batch: pyarrow.RecordBatch, split: ParquetSplit) -> pyarrow.RecordBatch:
+    def _constant_columns(
+        self, schema: pyarrow.Schema, split: ParquetSplit
+    ) -> dict[str, pyarrow.Scalar]:
+        """The columns that the file does not store: its folders', and nulls for the missing."""
         import pyarrow
 
-        for name, column in split.folder_columns.items():
-            if name not in batch.schema.names:
-                value = pyarrow.scalar(column.value, column.arrow_type)
-                batch = batch.append_column(name, pyarrow.repeat(value, len(batch)))
+        constants = {
+            name: pyarrow.scalar(None, split.column_types.get(name)) for name in self.columns or ()
+        }
+        stored = set(schema.names)
+        constants |= _folder_values(schema, split)
+        return {name: value for name, value in constants.items() if name not in stored}
+
+    def _completed(
+        self, batch: pyarrow.RecordBatch, constants: Mapping[str, pyarrow.Scalar]
+    ) -> pyarrow.RecordBatch:
+        import pyarrow
+
+        if constants:
+            added = [pyarrow.repeat(value, len(batch)) for value in constants.values()]
+            fields = [pyarrow.field(name, value.type) for name, value in constants.items()]
+            schema = pyarrow.schema([*batch.schema, *fields], batch.schema.metadata)
+            batch = pyarrow.record_batch([*batch.columns, *added], schema=schema)
         return batch.select(self.columns) if self.columns else batch
 
 
-def _records(
-    split: FileSplit, first_row: int, batch: pyarrow.RecordBatch
-) -> Iterator[tuple[int, dict[str, Any]]]:
+def _folder_values(schema: pyarrow.Schema, split: ParquetSplit) -> dict[str, pyarrow.Scalar]:
+    import pyarrow
+
+    values, types = {}, stored_folder_types(schema.metadata, split.path)
+    for name, column in split.folder_columns.items():
+        value, example = column.read(types.get(name))
+        is_huge = isinstance(value, int) and value >= 2**63
+        values[name] = pyarrow.scalar(value, "uint64" if is_huge else pyarrow.scalar(example).type)
+    return values
+
+
+def _find_columns(
+    columns: Sequence[str], splits: Sequence[ParquetSplit]
+) -> dict[str, pyarrow.DataType]:
+    """Reads footers until it has seen each column, since one that no file has is a mistake."""
+    from mr_dask.formats.parquet.reader import read_schema
+
+    files = list({split.path: split for split in splits}.values())
+    known: dict[str, pyarrow.DataType] = {}
+    # The files that sort last are the likeliest to have a column that was added.
+    for split in [files[-1], *files[:-1]]:
+        with split.open() as stream, _explaining(split.path, None):
+            schema = read_schema(stream)
+            folders = {name: value.type for name, value in _folder_values(schema, split).items()}
+        known = dict(zip(schema.names, schema.types, strict=True)) | folders | known
+        if not (missing := [name for name in columns if name not in known]):
+            return {name: known[name] for name in columns}
+    others = ", nor has any other file" if len(files) > 1 else ""
+    raise InputError(
+        f"{files[0].path} has no column {missing[0]!r}{others}.\nChoose from: {', '.join(known)}."
+    )
+
+
+def _runs_of_records(
+    batch: pyarrow.RecordBatch, first_row: int, path: str, context: TaskContext
+) -> Iterator[Iterable[tuple[int, dict[str, Any]]]]:
+    """A batch that Python cannot hold is halved until the rows to blame stand alone."""
+    from mr_dask.formats.common.from_arrow import python_rows
+
     try:
-        return enumerate(batch.to_pylist(), first_row)
+        rows = python_rows(batch)
     except (ValueError, OverflowError) as error:
-        raise InputError(
-            f"{split.path}: a row from {first_row:,} on has no Python value: {error}\n"
-            "Leave it out of columns=[...] (--columns), or read it with a @batch_mapper."
-        ) from None
-
-
-def _owned_groups(
-    metadata: pyarrow.parquet.FileMetaData, split: FileSplit
-) -> Iterator[tuple[int, int, int]]:
-    """The number, offset and first row of each row group whose middle is in the split.
-
-    Offsets are summed from sizes, since some writers record them wrongly or out of order.
-    """
-    offset, row = len(b"PAR1"), 0
-    for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
-        chunks = map(group.column, range(group.num_columns))
-        size = sum(max(chunk.total_compressed_size, 0) for chunk in chunks)
-        if group.num_rows and split.owns(min(offset + size // 2, split.file.length)):
-            yield number, offset, row
-        offset, row = offset + size, row + group.num_rows
+        cause = error
+    else:
+        yield enumerate(rows, first_row)
+        return
+    if half := len(batch) // 2:
+        yield from _runs_of_records(batch[:half], first_row, path, context)
+        yield from _runs_of_records(batch[half:], first_row + half, path, context)
+    else:
+        context.bad_record(
+            InputError(
+                f"{path}: row {first_row:,} has no Python value: {cause}\nLeave its column out of "
+                "columns=[...] (--columns), or read it with a @batch_mapper."
+            )
+        )
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from mr_dask.storage.location import PathLike
 if TYPE_CHECKING:
     import pyarrow
 
+    from mr_dask.formats.parquet.writer import Contents, PartFormat
+
 
 class ParquetOutputFormat(FileOutputFormat[Any, Any]):
     """Writes each pair as one row: the key's columns, then the value's. All parts share a schema.
@@ -48,14 +50,16 @@ class ParquetOutputFormat(FileOutputFormat[Any, Any]):
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
         from mr_dask.formats.parquet.writer import PartWriter
 
-        return PartWriter(
-            stream, self.schema, self.compression, self.partition_by, attempt_of(context)
-        )
+        return PartWriter(stream, self._part_format(), attempt_of(context))
 
-    def _summarize(self, writer: Any) -> pyarrow.Schema | None:
-        return writer.schema
+    def _summarize(self, writer: Any) -> Contents:
+        contents: Contents = writer.contents
+        return contents
 
-    def _reconcile(self, summaries: Sequence[pyarrow.Schema | None]) -> Mapping[int, Rewrite]:
-        from mr_dask.formats.parquet.writer import rewrites_to_one_schema
+    def _reconcile(self, summaries: Sequence[Contents]) -> Mapping[int, Rewrite]:
+        return self._part_format().rewrites(summaries)
 
-        return rewrites_to_one_schema(summaries, self.compression)
+    def _part_format(self) -> PartFormat:
+        from mr_dask.formats.parquet.writer import PartFormat
+
+        return PartFormat(self.schema, self.compression, self.partition_by)

@@ -1,115 +1,172 @@
 """Writes Parquet parts whose schema is known only after the last row."""
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, BinaryIO
 
-import cloudpickle
 import pyarrow
 import pyarrow.parquet
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import OutputError
+from mr_dask.core.plain import plain
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
-from mr_dask.formats.common.arrow import MISFITS, conform, table_of
+from mr_dask.formats.common.arrow import MISFITS, arrow_type, conform, inferred_table, typed_table
+from mr_dask.formats.common.arrow_types import as_schema
+from mr_dask.formats.common.row_buffer import RowBuffer
 from mr_dask.formats.common.rows import pair_to_row
+from mr_dask.formats.common.shapes import NULL, ColumnError, Shape, widest, widest_of
+from mr_dask.formats.parquet.hive import PLACEHOLDER, folder_metadata, folder_type
 from mr_dask.protocol.commit.committer import Rewrite
 from mr_dask.protocol.output import RecordWriter
-from mr_dask.protocol.routing import PartitionBy
+from mr_dask.protocol.routing import PartitionBy, folder_fields, folder_names
 from mr_dask.storage.scratch import Spool
 
-_MAX_CHUNK_BYTES = MIB
 _MAX_ROW_GROUP_BYTES = 64 * MIB
 # Some readers refuse a file that has no column.
 _NO_ROWS = pyarrow.schema({"key": pyarrow.null(), "value": pyarrow.null()})
 
 
-class PartWriter(RecordWriter[Any, Any]):
-    """Sets rows aside as Arrow tables, since a later row may add a column or widen one.
+@dataclass
+class Contents:
+    """What decides the schema of some rows.
 
     Attributes:
-        schema: That of the rows so far, or None.
+        shape: Theirs, unless the user gave a schema.
+        folder_types: Each column that folders hold, with each type that its values had.
     """
 
+    shape: Shape = NULL
+    folder_types: set[tuple[str, str | None]] = field(default_factory=set)
+
+
+class PartFormat:
+    """How the parts of one output are stored."""
+
     def __init__(
-        self,
-        stream: BinaryIO,
-        schema: pyarrow.Schema | None,
-        codec: str | None,
-        partition_by: PartitionBy | None,
-        attempt: Attempt,
+        self, schema: pyarrow.Schema | None, codec: str | None, partition_by: PartitionBy | None
     ) -> None:
+        self.codec = codec
+        self.partition_by = partition_by
+        self.folders = folder_names(partition_by) if partition_by else ()
+        self.given_schema = schema and pyarrow.schema(
+            [field for field in schema if field.name not in self.folders], schema.metadata
+        )
+
+    def schema_for(self, contents: Contents) -> pyarrow.Schema:
+        if (schema := self.given_schema) is None:
+            if contents.shape is NULL:
+                return _NO_ROWS
+            schema = as_schema(arrow_type(_with_placeholders(contents.shape)))
+        if not schema:
+            schema = schema.append(pyarrow.field(PLACEHOLDER, pyarrow.null()))
+        if not self.folders:
+            return schema
+        metadata = folder_metadata(contents.folder_types)
+        return schema.with_metadata((schema.metadata or {}) | metadata)
+
+    def rewrites(self, parts: Sequence[Contents]) -> dict[int, Rewrite]:
+        """For each part that has not got the schema of all the rows."""
+        with _explaining_misfits():
+            shape = widest_of(part.shape for part in parts)
+            if shape.children or not self.folders:
+                _refuse_empty_dicts(shape)
+        folder_types = {found for part in parts for found in part.folder_types}
+        shared = self.schema_for(Contents(shape, folder_types))
+        return {
+            index: partial(self._rewrite, shared)
+            for index, part in enumerate(parts)
+            if not self.schema_for(part).equals(shared, check_metadata=True)
+        }
+
+    def write(
+        self, row_groups: Iterable[pyarrow.Table], stream: BinaryIO, schema: pyarrow.Schema
+    ) -> None:
+        with (
+            _explaining_misfits(),
+            pyarrow.parquet.ParquetWriter(
+                stream, schema, compression=self.codec or "none", write_page_checksum=True
+            ) as writer,
+        ):
+            for row_group in row_groups:
+                writer.write_table(row_group)
+
+    def _rewrite(self, schema: pyarrow.Schema, old: BinaryIO, new: BinaryIO) -> None:
+        part = pyarrow.parquet.ParquetFile(old)
+        groups = (part.read_row_group(n, use_threads=False) for n in range(part.num_row_groups))
+        self.write((conform(group, schema) for group in groups), new, schema)
+
+
+class PartWriter(RecordWriter[Any, Any]):
+    """Sets rows aside as Arrow tables, since a later row may add a column or widen one."""
+
+    def __init__(self, stream: BinaryIO, format: PartFormat, attempt: Attempt) -> None:
+        self.contents = Contents()
         self._stream = stream
-        self._codec = codec
-        self._partition_by = partition_by
-        self._given_schema = self.schema = _without(schema, partition_by)
-        self._budget, self._classes = attempt.memory_budget, attempt.classes
-        # Pickled, a row has a known size and is safe from a mapper that reuses its objects.
-        self._rows: list[bytes] = []
-        self._loads: Callable[[bytes], Any] = pickle.loads
-        self._room = self._chunk_bytes = min(self._budget // 32, _MAX_CHUNK_BYTES)
+        self._format = format
+        self._budget = attempt.memory_budget
+        self._rows = RowBuffer(self._budget)
         self._tables = Spool[pyarrow.Table](attempt, self._budget // 4)
 
     def write(self, key: Any, value: Any) -> None:
         row = pair_to_row(key, value)
-        if self._partition_by:
-            row = _without_folder_columns(row, key, self._partition_by)
-        try:
-            pickled = pickle.dumps(row)
-        except (pickle.PicklingError, AttributeError):
-            pickled, self._loads = cloudpickle.dumps(row), self._classes.loads
-        self._rows.append(pickled)
-        self._room -= len(pickled)
-        if self._room < 0:
+        if partition_by := self._format.partition_by:
+            row = self._without_folder_columns(row, folder_fields(key, value, partition_by))
+        if self._rows.add(row):
             self._set_aside()
 
     def close(self) -> None:
         with closing(self._tables):
             if self._rows:
                 self._set_aside()
+            schema = self._format.schema_for(self.contents)
             group_bytes = min(self._budget // 4, _MAX_ROW_GROUP_BYTES)
-            row_groups = _joined(self._tables, self.schema, group_bytes)
-            _write(row_groups, self._stream, self.schema or _NO_ROWS, self._codec)
+            self._format.write(_joined(self._tables, schema, group_bytes), self._stream, schema)
 
     def _set_aside(self) -> None:
-        rows, self._rows, self._room = self._rows, [], self._chunk_bytes
+        rows = self._rows.take().rows()
         with _explaining_misfits():
-            table = table_of(list(map(self._loads, rows)), self._given_schema)
-            if not table.num_columns:
-                raise ValueError("they have no columns")
-            self.schema = _widest([self.schema, table.schema])
-        self._tables.add(table)
+            if self._format.given_schema is not None:
+                table = typed_table(rows, self._format.given_schema)
+            else:
+                table, shape = inferred_table(rows)
+                self.contents.shape = widest(self.contents.shape, shape)
+        # Pickled, a table with no columns forgets how many rows it has.
+        self._tables.add(
+            table if table.schema else pyarrow.table({PLACEHOLDER: [None] * len(rows)})
+        )
+
+    def _without_folder_columns(self, row: dict[str, Any], fields: Sequence[Any]) -> dict[str, Any]:
+        """pyarrow and Hive refuse a column that is both in a folder's name and in its files."""
+        row = dict(row)
+        for name, value in zip(self._format.folders, fields, strict=False):
+            if (cell := row.pop(name, value)) is not value and plain(cell) != plain(value):
+                raise OutputError(
+                    f"A row whose {name!r} is {brief(cell)} would go to the folder for "
+                    f"{brief(value)}.\nYield None as the key to partition by the column, "
+                    "or give partition_by (--partition-by) a name that is not a column's."
+                )
+            self.contents.folder_types.add((name, folder_type(value)))
+        return row
 
 
-def rewrites_to_one_schema(
-    schemas: Sequence[pyarrow.Schema | None], codec: str | None
-) -> dict[int, Rewrite]:
-    with _explaining_misfits():
-        shared = _widest(schemas)
-    rewrite = partial(_rewrite, shared, codec)
-    return {index: rewrite for index, schema in enumerate(schemas) if schema != shared}
+def _with_placeholders(shape: Shape) -> Shape:
+    """Parquet has no struct without a field, and the fields may be in another part."""
+    children = {name: _with_placeholders(child) for name, child in shape.children.items()}
+    if shape.kind == "dict" and not children:
+        children = {PLACEHOLDER: NULL}
+    return replace(shape, children=children) if children else shape
 
 
-def _rewrite(schema: pyarrow.Schema, codec: str | None, old: BinaryIO, new: BinaryIO) -> None:
-    part = pyarrow.parquet.ParquetFile(old)
-    groups = (part.read_row_group(n, use_threads=False) for n in range(part.num_row_groups))
-    _write((conform(group, schema) for group in groups), new, schema, codec)
-
-
-def _write(
-    row_groups: Iterable[pyarrow.Table], stream: BinaryIO, schema: pyarrow.Schema, codec: str | None
-) -> None:
-    with (
-        _explaining_misfits(),
-        pyarrow.parquet.ParquetWriter(
-            stream, schema, compression=codec or "none", write_page_checksum=True
-        ) as writer,
-    ):
-        for row_group in row_groups:
-            writer.write_table(row_group)
+def _refuse_empty_dicts(rows: Shape) -> None:
+    if rows.kind and not rows.children:
+        raise ValueError("they have no columns")
+    for name, column in rows.children.items():
+        if any(part.kind == "dict" and not part.children for part in column.walk()):
+            raise ColumnError(name, "Parquet has no type for a dict that is always empty")
 
 
 def _joined(
@@ -124,42 +181,6 @@ def _joined(
             group, size = [], 0
     if group:
         yield pyarrow.concat_tables(group)
-
-
-def _widest(schemas: Sequence[pyarrow.Schema | None]) -> pyarrow.Schema | None:
-    known = [schema for schema in schemas if schema is not None]
-    if all(schema == known[0] for schema in known):
-        return next(iter(known), None)
-    return pyarrow.unify_schemas(known, promote_options="permissive")
-
-
-def _folder_columns(partition_by: PartitionBy | None) -> tuple[str, ...]:
-    return (partition_by,) if isinstance(partition_by, str) else partition_by or ()
-
-
-def _without(
-    schema: pyarrow.Schema | None, partition_by: PartitionBy | None
-) -> pyarrow.Schema | None:
-    if schema is None:
-        return None
-    kept = [field for field in schema if field.name not in _folder_columns(partition_by)]
-    return pyarrow.schema(kept, schema.metadata)
-
-
-def _without_folder_columns(
-    row: dict[str, Any], key: Any, partition_by: PartitionBy
-) -> dict[str, Any]:
-    """pyarrow and Hive refuse a column that is both in a folder's name and in its files."""
-    fields = (key,) if isinstance(partition_by, str) else key
-    row = dict(row)
-    for name, field in zip(_folder_columns(partition_by), fields, strict=False):
-        if (cell := row.pop(name, field)) is not field and cell != field:
-            raise OutputError(
-                f"A row whose {name!r} is {brief(cell)} would go to the folder for "
-                f"{brief(field)}.\n"
-                "Give partition_by (--partition-by) a name that is not a column's."
-            )
-    return row
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from mr_dask.kernel.buffers cimport (
 )
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.plain import unabridged
 from mr_dask.core.showing import brief
 
 
@@ -116,10 +117,22 @@ cdef class LineWriter:
         return 0
 
 
+cpdef text_of(field):
+    """`str(field)`, but with all the items and digits of the arrays in it."""
+    cdef str text = <str>str(field)
+    cdef type kind = type(field)
+    if kind is float or kind is str:
+        return text
+    # These marks are much quicker to find than the arrays are.
+    if "..." in text or "array(" in text or (kind is not list and text.startswith("[")):
+        return unabridged(field)
+    return text
+
+
 cdef bytes encode(field):
     if isinstance(field, (bytes, bytearray, memoryview)):
         return bytes(memoryview(field))
-    text = str(field)
+    text = text_of(field)
     try:
         # Text that was read with errors="surrogateescape" gets its original bytes back.
         return PyUnicode_AsEncodedString(text, "utf-8", "surrogateescape")

@@ -1,6 +1,7 @@
 """Sends pairs to subfolders named after their keys, as `year=2026/country=fr`."""
 
 import datetime
+import logging
 import numbers
 import re
 from collections import defaultdict
@@ -13,6 +14,7 @@ from urllib.parse import quote
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
+from mr_dask.core.plain import plain
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.output import RecordWriter
@@ -30,6 +32,9 @@ _MAX_NAME_BYTES = 255
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 # Readers skip a name that starts with an underscore or a dot.
 _COLUMN = re.compile(r"[^\W_][\w-]*")
+_UNSAFE = re.compile(r"[\0-\x7f\ud800-\udfff]+")
+
+logger = logging.getLogger(__name__)
 
 
 def parse_partition_by(given: str | Sequence[str]) -> PartitionBy:
@@ -44,27 +49,59 @@ def parse_partition_by(given: str | Sequence[str]) -> PartitionBy:
     return given if isinstance(given, str) else tuple(given)
 
 
-def folder_for(key: Any, partition_by: PartitionBy) -> str:
+def folder_names(partition_by: PartitionBy) -> tuple[str, ...]:
+    return (partition_by,) if isinstance(partition_by, str) else partition_by
+
+
+def folder_fields(key: Any, value: Any, partition_by: PartitionBy) -> Sequence[Any]:
+    """What a pair's folders are named after: its key, or without one its value's fields."""
+    if key is None:
+        row = value._asdict() if hasattr(value, "_asdict") else value
+        if isinstance(row, dict) and not row.keys().isdisjoint(names := folder_names(partition_by)):
+            return list(map(row.get, names))
     if isinstance(partition_by, str):
-        return _folder_name(partition_by, _text_of(key))
+        return [_ascending(key)]
     if not isinstance(key, tuple) or len(key) < len(partition_by):
         raise UsageError(
             f"The key {brief(key)} has no field for each of partition_by="
-            f"{list(partition_by)}.\n"
-            "Yield tuples as keys, or give partition_by (--partition-by) one name for the key."
+            f"{list(partition_by)}.\nYield tuples as keys, or None and a dict with these fields, "
+            "or give partition_by (--partition-by) one name for the key."
         )
-    return "/".join(map(_folder_name, partition_by, map(_text_of, key)))
+    return list(map(_ascending, key[: len(partition_by)]))
+
+
+def folder_for(key: Any, value: Any, partition_by: PartitionBy) -> str:
+    if isinstance(partition_by, str) and key is not None:
+        return _folder_name(partition_by, _text_of(_ascending(key)))
+    texts = map(_text_of, folder_fields(key, value, partition_by))
+    return "/".join(map(_folder_name, folder_names(partition_by), texts))
+
+
+def warn_of_empty_keys(output: str, paths: Iterable[str]) -> None:
+    if folder := next((path[: path.index("=/") + 1] for path in paths if "=/" in path), None):
+        logger.warning(
+            "%s: an empty key made the folder %s, and Spark refuses a table that has one. "
+            "If Spark is to read this output, yield None or other text in its place.",
+            output,
+            folder,
+        )
+
+
+def _ascending(field: Any) -> Any:
+    return _ascending(field.value) if isinstance(field, Descending) else field
 
 
 def _text_of(field: Any) -> str | bytes | None:
-    if field is None or isinstance(field, str | bytes):
+    if isinstance(field, str | bytes):
         return field
-    if isinstance(field, Descending):
-        return _text_of(field.value)
-    if isinstance(field, bool):
-        return str(field).lower()
-    if isinstance(field, numbers.Number | datetime.date):
-        return str(field)
+    if (value := plain(field)) is None:
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, numbers.Number):
+        return str(field)  # NumPy spells a float32 with fewer digits than the float that it equals.
+    if isinstance(value, datetime.date):
+        return str(value)
     raise UsageError(
         f"A folder cannot be named after the {type(field).__name__} {brief(field)}.\n"
         "Use text, numbers or dates as keys, and for tuples give partition_by "
@@ -89,11 +126,8 @@ def _escaped(text: str | bytes | None) -> str:
     if isinstance(text, bytes):
         escaped = quote(text, safe="")
     else:
-        # Letters beyond ASCII stay, as Hive would not decode their escapes as UTF-8.
-        escaped = "".join(
-            char if char.isalnum() else quote(char, safe="", errors="surrogatepass")
-            for char in text
-        )
+        # What is beyond ASCII stays, as Spark and Hive would not decode its escapes as UTF-8.
+        escaped = _UNSAFE.sub(lambda found: quote(found[0], safe="", errors="surrogatepass"), text)
     return f"%5F{escaped[1:]}" if escaped == NULL_FOLDER else escaped
 
 
@@ -109,7 +143,7 @@ def write_routed(
     files, spread by folder, and each such file is then routed in the same way. Closing and
     reopening writers would instead make a file per record, when keys come in no order.
     """
-    routed = ((folder_for(key, partition_by), key, value) for key, value in pairs)
+    routed = ((folder_for(key, value, partition_by), key, value) for key, value in pairs)
     _route(routed, open_writer, attempt, depth=0)
 
 

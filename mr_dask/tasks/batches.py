@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +13,11 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.keys import Descending
+from mr_dask.core.plain import plain
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import MIB
+from mr_dask.formats.common.arrow import MISFITS, array_of
+from mr_dask.formats.common.from_arrow import python_values
 from mr_dask.kernel.columns import Column, Kind
 from mr_dask.kernel.rows import take_rows
 
@@ -77,8 +79,8 @@ def batches_of(pairs: Iterable[Pair], attempt: Attempt) -> Iterator[pyarrow.Reco
             return
         attempt.row_offset = offsets.__getitem__
         try:
-            batch = pyarrow.record_batch({"key": keys, "value": values})
-        except (pyarrow.ArrowException, OverflowError) as error:
+            batch = pyarrow.record_batch({"key": array_of(keys), "value": array_of(values)})
+        except MISFITS as error:
             raise UsageError(
                 f"The records do not fit an Arrow batch: {error}.\n"
                 "Give all keys one type and all values one type, or use a plain mapper."
@@ -108,7 +110,7 @@ def _normalise(data: Any, is_key: bool) -> Any:
     if isinstance(data, pyarrow.Array):
         return _from_arrow(data, is_key)
     if isinstance(data, pyarrow.Scalar):
-        return _Constant(data.as_py())
+        return _Constant(python_values(pyarrow.repeat(data, 1))[0])
     if hasattr(data, "__array__"):
         return _from_numpy(numpy.asanyarray(data), is_key)
     return list(data) if isinstance(data, list | range | Iterator) else _Constant(data)
@@ -125,10 +127,6 @@ def _from_arrow(array: pyarrow.Array, is_key: bool) -> Any:
             return fields
         rows = zip(_objects(fields, len(array)), array.is_valid().to_pylist(), strict=True)
         return [row if is_valid else None for row, is_valid in rows]
-    if types.is_timestamp(array.type) and array.type.unit == "ns":
-        # Wherever pandas is installed, nanoseconds would come out as its Timestamps.
-        with suppress(pyarrow.ArrowInvalid):
-            return array.cast(pyarrow.timestamp("us", array.type.tz))
     return array
 
 
@@ -138,7 +136,7 @@ def _from_numpy(array: Any, is_key: bool) -> Any:
         return _Constant(item)
     # tolist() gives plain numbers for nanoseconds, and Arrow lacks the coarser units of time.
     if array.ndim > 1 or not (array.dtype.kind in "biuf" or array.dtype.str[1:] in _ARROW_TIMES):
-        return array.tolist()
+        return array.tolist() if array.dtype.kind == "O" else plain(array)
     # A copy, since the mapper may fill the same array again while this one is held back.
     native = array.astype(array.dtype.newbyteorder("="))
     return _from_arrow(pyarrow.array(native), is_key)
@@ -161,7 +159,7 @@ def _objects(data: Any, length: int) -> Iterable[Any]:
         return map(Descending, _objects(data.value, length))
     if isinstance(data, _Constant | tuple):
         return itertools.repeat(getattr(data, "value", ()), length)
-    return data if isinstance(data, list) else list(data.to_pylist())
+    return data if isinstance(data, list) else python_values(data)
 
 
 def _column(data: Any, length: int) -> Column:

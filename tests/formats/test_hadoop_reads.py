@@ -10,12 +10,11 @@ from pathlib import Path
 
 import pytest
 from support.outputs import write_parts
-from support.requirements import require
+from support.requirements import JARS, require
 
 from mr_dask.formats import SequenceFileOutputFormat, TextOutputFormat
 
 READER = Path(__file__).parents[1] / "support" / "HadoopReader.java"
-JARS = Path(os.environ.get("MR_DASK_HADOOP_JARS") or "~/.cache/mr-dask/hadoop-jars").expanduser()
 SPLIT_SIZE = 150_000
 
 # Hadoop reads zstd only with its native library, and has no xz.

@@ -3,10 +3,12 @@ import datetime
 import decimal
 import json
 import math
+import re
 from collections import namedtuple
 from pathlib import Path
 
 import numpy
+import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -23,7 +25,9 @@ from mr_dask.formats import (
     JsonLinesOutputFormat,
     ParquetInputFormat,
     ParquetOutputFormat,
+    TextOutputFormat,
 )
+from mr_dask.formats.common.row_buffer import RowBuffer
 
 pytestmark = pytest.mark.compatibility
 
@@ -147,7 +151,8 @@ def test_parquet_parts_share_the_widest_schema(tmp_path):
 
 
 def test_parquet_widens_across_row_groups_under_a_small_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr("mr_dask.formats.parquet.writer._MAX_CHUNK_BYTES", 1)
+    add = RowBuffer.add
+    monkeypatch.setattr(RowBuffer, "add", lambda *given: add(*given) or True)
     monkeypatch.setattr("mr_dask.formats.parquet.writer._MAX_ROW_GROUP_BYTES", 1)
     [part] = write_parts(ParquetOutputFormat(tmp_path), [(None, row) for row in WIDENING])
     assert pyarrow.parquet.read_metadata(part).num_row_groups == 3
@@ -186,6 +191,13 @@ def test_parquet_takes_a_row_as_it_was_when_yielded(tmp_path):
         [0.5, True],
         [0.5, 2**53 + 1],
         [1, 2**70],
+        [-1, 2**63],
+        [[{}], None],
+        [datetime.date(2026, 1, 1), pandas.Timestamp("2026-01-01 12:00")],
+        [datetime.date(2026, 1, 1), numpy.datetime64("2026-01-01T12")],
+        [numpy.float32(1), numpy.True_],
+        [numpy.float64(1), numpy.int64(2**53 + 1)],
+        [datetime.datetime.max, numpy.datetime64(1, "ns")],
         [datetime.date(2026, 1, 1), datetime.datetime(2026, 1, 1, 12)],
         [datetime.datetime(2026, 1, 1), datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)],
     ],
@@ -241,6 +253,8 @@ def test_parquet_refuses_a_codec_that_it_lacks():
         (pyarrow.struct({"a": pyarrow.int64()}), {"a": 1}, {"a": 1, "b": 2}),
         (pyarrow.struct({"a": pyarrow.int64()}), {"a": 1}, {"a": 1.5}),
         (pyarrow.date32(), datetime.date(2026, 1, 1), datetime.datetime(2026, 1, 1, 12)),
+        (pyarrow.date32(), datetime.date(2026, 1, 1), pandas.Timestamp("2026-01-01 12:00")),
+        (pyarrow.list_(pyarrow.int64(), 1), [1], numpy.array([1.5])),
     ],
     ids=str,
 )
@@ -257,3 +271,58 @@ def test_a_changed_byte_in_our_parquet_is_noticed(tmp_path):
     part.write_bytes(part.read_bytes().replace(b"only once", b"only ONCE"))
     with pytest.raises(InputError, match="cannot be read as Parquet"):
         values(ParquetInputFormat(part))
+
+
+@pytest.mark.parametrize(
+    ("value", "spelt"),
+    [
+        (numpy.datetime64("2026-01-02T03:04:05", "ns"), "2026-01-02T03:04:05"),
+        (numpy.datetime64("2026-01-02T03:04:05.000000006"), "2026-01-02T03:04:05.000000006"),
+        (numpy.array([["2026-01-02", "NaT"]], "M8[ns]"), [["2026-01-02T00:00:00", None]]),
+        (numpy.timedelta64(10**9, "ns"), "PT1S"),
+        (pandas.Timestamp("2026-01-02 03:04:05Z"), "2026-01-02T03:04:05Z"),
+        (pandas.Timestamp("2026-01-02 03:04:05.000000006Z"), "2026-01-02T03:04:05.000000006Z"),
+        ([pandas.NaT, pandas.NA, pyarrow.scalar(1)], [None, None, 1]),
+    ],
+)
+def test_json_spells_other_libraries_times_as_iso_text(tmp_path, value, spelt):
+    assert json.loads(text_of(JsonLinesOutputFormat(tmp_path), (1, value)))["value"] == spelt
+
+
+@pytest.mark.parametrize("output", [CsvOutputFormat, TextOutputFormat])
+@pytest.mark.parametrize("holding", [lambda v: v, lambda v: [v], lambda v: [{"at": (v,)}]])
+@pytest.mark.parametrize("length", [3, 100, 1536])
+def test_an_array_as_text_has_all_its_items_and_digits(tmp_path, output, holding, length):
+    array = 1 + numpy.arange(length) / 7
+    line = text_of(output(tmp_path), ("k", holding(array))).splitlines()[-1]
+    assert list(map(float, re.findall(r"\d+\.\d*", line))) == array.tolist()
+
+
+def test_a_series_that_text_would_cut_short_is_refused(tmp_path):
+    with pytest.raises(UsageError, match=r"a Series has \.\.\. in place"):
+        write_parts(CsvOutputFormat(tmp_path), [("k", pandas.Series(range(1536)))])
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("codec", [None, "gzip"])
+def test_csv_parts_take_the_columns_of_the_first_row(tmp_path, header, codec):
+    long = '"a,\r\n' * 40_000
+    rows = [{"a": "1", "b": "2"}, {"b": long, "a": "=3"}, {"b": -4}, {"a": None}]
+    output = CsvOutputFormat(tmp_path, header=header, compression=codec, escape_formulas=True)
+    pairs = [(None, row) for row in rows]
+    write_parts(output, [], pairs[:1], pairs[1:2], pairs[2:])
+    found = values(CsvInputFormat(tmp_path, delimiter=",", header=header))
+    cells = [list(row.values()) if header else row for row in found]
+    assert cells == [["1", "2"], ["'=3", long], ["", "-4"], ["", ""]]
+
+
+def test_a_later_part_may_add_a_csv_column_only_under_a_header_or_in_another_folder(tmp_path):
+    parts = [("x", {"a": 1})], [("y", {"b": 2})]
+    with pytest.raises(OutputError, match=r"(?s)a column, 'b', .*columns="):
+        write_parts(CsvOutputFormat(tmp_path / "bare", header=False), *parts)
+    with pytest.raises(OutputError, match="a column, 'b', "):
+        write_parts(CsvOutputFormat(tmp_path / "late"), parts[0], [*parts[0], *parts[1]])
+    write_parts(CsvOutputFormat(tmp_path / "named"), *parts)
+    assert values(CsvInputFormat(tmp_path / "named"))[1] == {"key": "y", "b": "2"}
+    files = write_parts(CsvOutputFormat(tmp_path / "apart", header=False, partition_by="k"), *parts)
+    assert [Path(file).read_text() for file in files] == ["x,1\n", "y,2\n"]

@@ -1,7 +1,9 @@
 import datetime
 import random
+from collections import namedtuple
 from unittest import mock
 
+import numpy
 import pyarrow.dataset
 import pytest
 from support.outputs import on, write_parts
@@ -52,11 +54,13 @@ def test_pyarrow_recovers_the_keys_from_the_folders(tmp_path):
         ((True, Descending(-1.5)), ("a", "b"), "a=true/b=-1.5"),
         (b"\xff/", "k", "k=%FF%2F"),
         ("\n\0\\", "k", "k=%0A%00%5C"),
+        ("5€ l\u2019été\udc80", "k", "k=5€%20l\u2019été%ED%B2%80"),
+        ((numpy.True_, numpy.datetime64("2026-03-01")), ("a", "b"), "a=true/b=2026-03-01"),
         (None, "k", "k=__HIVE_DEFAULT_PARTITION__"),
     ],
 )
 def test_folders_are_named_as_hive_names_them(key, partition_by, folder):
-    assert folder_for(key, partition_by) == folder
+    assert folder_for(key, 1, partition_by) == folder
 
 
 @on("local")
@@ -97,3 +101,25 @@ def test_a_key_that_names_no_folder_is_refused(place, partition_by, key, message
 def test_a_column_name_that_readers_would_misread_is_refused(partition_by):
     with pytest.raises(UsageError, match="partition_by cannot be"):
         TextOutputFormat("out", partition_by=partition_by)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "partition_by", "folder"),
+    [
+        (None, {"lang": "en"}, "lang", "lang=en"),
+        (None, namedtuple("Page", "lang year")("en", 7), ("year", "lang"), "year=7/lang=en"),
+        (None, {"year": 7}, ("year", "lang"), f"year=7/lang={routing.NULL_FOLDER}"),
+        (None, {"year": 7}, "lang", f"lang={routing.NULL_FOLDER}"),
+        ("fr", {"lang": "en"}, "lang", "lang=fr"),
+    ],
+)
+def test_without_a_key_the_values_fields_name_the_folders(key, value, partition_by, folder):
+    assert folder_for(key, value, partition_by) == folder
+
+
+def test_an_empty_key_warns_that_spark_will_refuse_the_table(tmp_path, caplog):
+    write_parts(TextOutputFormat(tmp_path / "a", partition_by="k"), [("x=", 1)])
+    assert not caplog.messages
+    write_parts(TextOutputFormat(tmp_path / "b", partition_by="k"), [("", 1)], [("", 2)])
+    [warning] = caplog.messages
+    assert "the folder k=, and Spark refuses" in warning

@@ -1,8 +1,12 @@
 """Skips for tests that need a program which is not installed."""
 
 import os
+from pathlib import Path
 
 import pytest
+
+# The jars of pyspark, which hold Hadoop's readers too.
+JARS = Path(os.environ.get("MR_DASK_HADOOP_JARS") or "~/.cache/mr-dask/hadoop-jars").expanduser()
 
 
 def require(present, how_to_install):

@@ -20,6 +20,7 @@ from mr_dask.protocol.commit.destination import (
 from mr_dask.protocol.commit.publishing import publisher_for
 from mr_dask.protocol.commit.staging import StagedFile, StagedPart
 from mr_dask.protocol.output import OutputCommitter
+from mr_dask.protocol.routing import warn_of_empty_keys
 from mr_dask.storage.location import Location
 from mr_dask.storage.stores import explaining
 
@@ -76,6 +77,7 @@ class FileCommitter(OutputCommitter):
             check_can_be_folder(output)
             check_replaceable(output, self._overwrite)
             paths = self._publisher.publish(sorted(parts, key=lambda part: part.path), counters)
+        warn_of_empty_keys(output.url, paths)
         return [(output / path).url for path in paths]
 
     def release(self) -> None:

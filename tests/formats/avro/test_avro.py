@@ -3,6 +3,7 @@ import decimal
 import io
 import random
 import sys
+import time
 import uuid
 from itertools import chain
 from pathlib import Path
@@ -14,10 +15,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.outputs import write_parts
-from support.reading import read_all
+from support.reading import read_all, read_skipping
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import InputError, OutputError, UsageError
+from mr_dask.core.plain import MapItems
 from mr_dask.formats import AvroInputFormat, AvroOutputFormat
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.testing import read_splits
@@ -35,6 +37,13 @@ SCHEMA = {
     ],
 }
 NODES = [{"id": n, "data": b"x" * n, "next": None} for n in range(12)]
+
+DATE = {"type": "int", "logicalType": "date"}
+INSTANT = {"type": "long", "logicalType": "timestamp-micros"}
+
+
+def schema_with(kind):
+    return {"type": "record", "name": "Event", "fields": [{"name": "at", "type": kind}]}
 
 
 def write(path, records, codec="null", schema=SCHEMA):
@@ -138,13 +147,15 @@ def test_rows_are_written_as_they_were_when_yielded(tmp_path):
 @pytest.mark.parametrize(
     ("schema", "parts", "cause"),
     [
-        (None, [[{"n": 1}, {"n": "a"}]], "'n' mixes long and string"),
-        (None, [[{"n": True}], [{"n": [1]}]], "'n' mixes boolean and list"),
-        (None, [[{"n": 2**53 + 1}, {"n": 1}], [{"n": 0.5}]], "'n' mixes .*long.* and double"),
+        (None, [[{"n": 1}, {"n": "a"}]], "'n' .* mixes int and str"),
+        (None, [[{"n": True}], [{"n": [1]}]], "'n' .* mixes bool and list"),
+        (None, [[{"n": 2**53 + 1}, {"n": 1}], [{"n": 0.5}]], "'n' .* mixes float and int beyond"),
         (None, [[{"n": datetime.time(1, tzinfo=datetime.UTC)}]], "time with a zone"),
         (None, [[{"a b": 1}]], "'a b' is not a field name"),
-        (None, [[{"n": decimal.Decimal(1)}]], "Decimal"),
-        (None, [[{"n": 2**63}]], "9223372036854775808"),
+        (None, [[{"n": decimal.Decimal("NaN")}]], "Decimal is NaN"),
+        (None, [[{"n": numpy.datetime64(1, "ns")}]], "finer than a microsecond"),
+        (schema_with(DATE), [[{"at": datetime.datetime(2026, 1, 1, 12)}]], "not a date"),
+        (None, [[{"n": 2**63}]], "do not fit in a long"),
         (SCHEMA, [[{"id": 2**31, "data": b""}]], "2147483648"),
         (SCHEMA, [[{"id": 1, "data": b"", "other": 2}]], "other"),
         (SCHEMA, [[{"data": b""}]], "id"),
@@ -209,3 +220,61 @@ def test_a_block_past_the_record_limit_is_refused(tmp_path, codec):
         pytest.raises(InputError, match="max-record-size"),
     ):
         read(path)
+
+
+@pytest.fixture
+def five_hours_west():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "EST5")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("kind", "holding"),
+    [
+        (INSTANT, lambda at: at),
+        (["null", INSTANT | {"logicalType": "timestamp-millis"}], lambda at: at),
+        ({"type": "array", "items": INSTANT}, lambda at: [at]),
+        ({"type": "map", "values": ["null", INSTANT]}, lambda at: {"a": at}),
+        (["null", INSTANT, "Event"], lambda at: {"at": {"at": at}}),
+    ],
+)
+def test_a_naive_time_is_utc_on_every_machine(tmp_path, five_hours_west, kind, holding):
+    noon = datetime.datetime(2026, 1, 1, 12)
+    pairs = [(None, {"at": holding(at)}) for at in (noon, numpy.datetime64(noon, "ns"))]
+    write_parts(AvroOutputFormat(tmp_path, schema=schema_with(kind)), pairs)
+    assert read(tmp_path) == [{"at": holding(noon.replace(tzinfo=datetime.UTC))}] * 2
+
+
+def test_a_given_schema_takes_numpy_values(tmp_path):
+    output = AvroOutputFormat(tmp_path, schema=schema_with({"type": "array", "items": "boolean"}))
+    write_parts(output, [(None, {"at": numpy.arange(2) > 0})])
+    assert read(tmp_path) == [{"at": [False, True]}]
+
+
+def test_binary_metadata_in_the_header_is_passed_over(tmp_path):
+    path = tmp_path / "f"
+    with path.open("wb") as stream:
+        fastavro.writer(stream, SCHEMA, NODES, metadata={"digest": "????"})
+    path.write_bytes(path.read_bytes().replace(b"????", b"\xff\xfe\0\x80"))
+    assert read(path) == NODES
+
+
+def test_a_year_past_9999_is_a_bad_record_and_its_neighbours_are_read(tmp_path):
+    path = tmp_path / "f"
+    with path.open("wb") as stream:
+        days = [0, 3_000_000, 1, -800_000, 2]
+        fastavro.writer(stream, schema_with(DATE), [{"at": day} for day in days])
+    pairs, bad = read_skipping(AvroInputFormat(path))
+    assert [(index, row["at"].day) for (_, index), row in pairs] == [(0, 1), (2, 2), (4, 3)]
+    assert [record.offset for record in bad] == [pairs[0][0][0]] * 2
+    with pytest.raises(InputError, match=r"(?s)f, byte \d+: record 1 .* no Python value.*max_bad"):
+        read(path)
+
+
+def test_a_map_from_arrow_becomes_a_map_if_its_keys_are_text(tmp_path):
+    rows = [{"m": [], "n": MapItems()}, {"m": MapItems([("a", 1)]), "n": MapItems([(1, 2)])}]
+    write_parts(AvroOutputFormat(tmp_path), *([(None, row)] for row in rows))
+    assert read(tmp_path) == [{"m": {}, "n": []}, {"m": {"a": 1}, "n": [[1, 2]]}]

@@ -130,3 +130,11 @@ def test_objects_keyed_by_ids_come_in_narrow_batches(tmp_path):
     found = batches(JsonLinesInputFormat(path))
     assert sum(map(len, found)) == 2000
     assert max(batch.nbytes for batch in found) < 1 << 20
+
+
+@pytest.mark.parametrize("beside", [1, "2026-01-02", 0.5, [2**53 + 1]])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_name_with_a_nul_is_one_field_of_a_batch(tmp_path, beside, nested):
+    record = {"a\0b": 1, "a\0c": beside, "z": beside}
+    record = {"in": [record]} if nested else record
+    assert batch_rows(JsonLinesInputFormat(saved(tmp_path, json.dumps(record)))) == [record]
