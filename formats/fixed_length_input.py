@@ -7,11 +7,14 @@ from typing import Unpack
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
-from mr_dask.core.errors import UsageError
+from mr_dask.core.errors import InputError, UsageError
 from mr_dask.core.sizes import Size, format_size, parse_size
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.reading import ChainedReader
+
+# Binary data does not have so many line ends at even steps by chance.
+_LINES_CHECKED = 4
 
 
 class FixedLengthInputFormat(FileInputFormat[int, bytes]):
@@ -43,15 +46,29 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
         with split.open() as stream:
             stream.seek(offset)
             while data := stream.read(size if split.whole else min(size, end - offset)):
+                if not offset:
+                    self._check_line_ends(data, split.path)
                 partial = len(data) % length
                 yield self._records(offset, data[: len(data) - partial], attempt)
                 offset += len(data)
                 if partial:
                     context.bad_record(
                         f"the last record has only {partial:,} of its {length:,} bytes.\n"
-                        "Check record_length (--record-length), and that the file is complete.",
+                        "Check record_length (--record-length), which counts any line end, and "
+                        "that the file is complete.",
                         offset=offset - partial,
                     )
+
+    def _check_line_ends(self, head: bytes, path: str) -> None:
+        """Lines that are a line end longer than a record would drift out of step, unnoticed."""
+        lines = head[: _LINES_CHECKED * (self.record_length + 2)].splitlines(keepends=True)
+        length, *others = {len(line) for line in lines[:_LINES_CHECKED]}
+        are_even_lines = len(lines) >= _LINES_CHECKED and not others
+        if are_even_lines and length - self.record_length in (1, 2) and length % self.record_length:
+            raise InputError(
+                f"{path}: its lines have {length:,} bytes with their line ends, but records have "
+                f"{self.record_length:,}.\nPass record_length={length} (--record-length)."
+            )
 
     def _records(self, offset: int, data: bytes, attempt: Attempt) -> Iterable[tuple[int, bytes]]:
         length, end = self.record_length, offset + len(data)

@@ -64,3 +64,13 @@ def test_the_reader_tells_the_offset_of_its_latest_record(tmp_path):
 def test_a_length_over_the_record_limit_is_refused(tmp_path):
     with pytest.raises(UsageError, match="max-record-size"):
         read_all(FixedLengthInputFormat(written(tmp_path / "in", b"a"), "1GiB"))
+
+
+@pytest.mark.parametrize(("line", "wrong"), [(b"abcd\r\n", 5), (b"abcd\r\n", 4), (b"abcd\n", 4)])
+def test_a_length_that_leaves_out_the_line_end_is_refused(tmp_path, line, wrong):
+    path = written(tmp_path / "in", line * 20)
+    with pytest.raises(InputError, match=f"record_length={len(line)} "):
+        read_all(FixedLengthInputFormat(path, wrong))
+    assert [record for _, record in read_all(FixedLengthInputFormat(path, len(line)))] == [
+        line
+    ] * 20

@@ -52,3 +52,11 @@ def test_splits_are_invisible(tmp_path, text, separator, block_size):
     pairs = KeyValueTextInputFormat(path, separator, block_size=block_size)
     expected = [line.partition(separator)[::2] for line in text.splitlines()]
     assert read_all(pairs) == read_batches(pairs) == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "warns"), [(b"a;1\nb;2\n", True), (b"a;1\tx\nb;2\n", False), (b"a\nb;2\n", False)]
+)
+def test_lines_with_another_separator_get_a_warning(tmp_path, caplog, data, warns):
+    assert read_all(KeyValueTextInputFormat(written(tmp_path / "in", data)))[-1] == ("b;2", "")
+    assert ("If ';' ends the key" in caplog.text) == warns
