@@ -7,12 +7,12 @@ from bisect import bisect_left
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
-from mr_dask.core.randomness import is_seeded
 from mr_dask.tasks.reach.walker import Walker
 
 # A longer tuple is written once, however often it is met.
 _SHORT_TUPLE = 32
 _HAS_DOCSTRING = 1 << 26
+_DOCSTRING_READERS = ("__doc__", "getdoc")
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
@@ -22,6 +22,7 @@ class CanonicalWalker(Walker):
         super().__init__(SimpleNamespace(write=self.hash.update))
         # Kept apart, as they count only if some code reads them.
         self.docstrings: list[Any] = []
+        self.reads_docstrings = False
         self._texts: dict[type, dict[Any, Any]] = {str: {}, bytes: {}}
         self._sets: dict[int, tuple[Any, Any]] = {}
 
@@ -49,9 +50,6 @@ class CanonicalWalker(Walker):
             return "environment"
         return super().describe_object(value)
 
-    def describe_generator(self, hidden: Any) -> Any:
-        return super().describe_generator(hidden) if is_seeded(hidden) else "unseeded"
-
     def meet_definition(self, definition: Any) -> None:
         self.docstrings.append(definition.__doc__)
         if type(definition) is FunctionType and definition.__annotations__:
@@ -70,6 +68,7 @@ class CanonicalWalker(Walker):
             elif step.opname in ("NOP", "EXTENDED_ARG"):
                 continue
             steps.append(step)
+        self.reads_docstrings |= any(step.argval in _DOCSTRING_READERS for step in steps)
         offsets = [step.offset for step in steps]
 
         def argument(step: dis.Instruction) -> Any:

@@ -27,6 +27,7 @@ class Excerpt:
     package: str
     source: bytes | str
     statements: list[Statement]
+    is_compiled: bool
     chosen: set[Statement] = field(default_factory=set)
     # The empty chain stands for the whole module.
     wanted: dict[Chain, None] = field(default_factory=dict)
@@ -66,8 +67,7 @@ class Sources:
 
     def _want(self, module: str, chain: Chain) -> None:
         if (excerpt := self._open(module)) is None:
-            if "." not in module or module in sys.modules or find_module(module)[0]:
-                self.libraries.add(module.partition(".")[0])
+            self.libraries.add(module.partition(".")[0])
             return
         if chain[:1] == ("__dict__",):
             chain = ()
@@ -76,6 +76,10 @@ class Sources:
         excerpt.wanted[chain] = None
         if chain and excerpt.package == module and self._open(inner := f"{module}.{chain[0]}"):
             self._want(inner, chain[1:])
+        # Whatever imports a module also makes it an attribute of its package.
+        for other in [] if chain else self.excerpts:
+            if other.name.rpartition(".")[0] == module:
+                self._want(other.name, ())
         for statement in excerpt.statements:
             uses = statement.uses
             for name, target in uses.aliases:
@@ -85,7 +89,7 @@ class Sources:
                     self._want_import(excerpt, target, ("__all__",))
                 elif not chain or name == chain[0]:
                     self._want_import(excerpt, target, chain[1:])
-            if not chain or chain[0] in uses.binds or "__getattr__" in uses.binds:
+            if not chain or not {chain[0], "__getattr__"}.isdisjoint([*uses.binds, *uses.assigns]):
                 self._choose(excerpt, statement)
 
     def _want_import(self, excerpt: Excerpt, target: Import, chain: Chain) -> None:
@@ -123,14 +127,17 @@ class Sources:
         ):
             return None
         source = self._read(path) if path else ""
-        statements = statements_of(source) if path and path.endswith(".py") else []
+        is_compiled = bool(path and not path.endswith(".py"))
+        statements = [] if is_compiled else statements_of(source)
         package = module if folders else module.rpartition(".")[0]
-        excerpt = self._excerpts[module] = Excerpt(module, package, source, statements)
+        excerpt = self._excerpts[module] = Excerpt(module, package, source, statements, is_compiled)
         for statement in statements:
             if not statement.only_binds:
                 self._choose(excerpt, statement)
             elif statement.uses.aliases:
                 self._run_imports(statement.uses, package)
+        if (parent := self._excerpts.get(module.rpartition(".")[0])) and () in parent.wanted:
+            self._want(module, ())
         return excerpt
 
 

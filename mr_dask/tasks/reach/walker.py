@@ -82,7 +82,7 @@ class Walker(pickle.Pickler):
             self.user, self.variable, value = self._waiting.popleft()
             if value is sys.modules:
                 raise DoubtError("may lead to any module")
-            self.dump((self.variable, value))
+            self.dump((self.user, self.variable, value))
             yield
 
     def explain(self, error: Exception) -> str:
@@ -98,14 +98,14 @@ class Walker(pickle.Pickler):
 
     def describe_generator(self, hidden: Any) -> Any:
         """The one behind `random.random` or `numpy.random.rand`."""
-        return contents_of(hidden)
+        return type(hidden)
 
     def describe_results(self, results: list[Any]) -> Any:
         """The mutable ones that an `lru_cache` holds."""
         return results
 
-    def meet_library(self, module: str) -> None:
-        pass
+    def meet_module(self, module: str) -> None:
+        """One that is used as a whole, or a library of which anything is used."""
 
     def meet_definition(self, definition: Any) -> None:
         """A function, cached function or class that is not simply a library's."""
@@ -174,7 +174,7 @@ class Walker(pickle.Pickler):
         )
 
     def _named(self, module: str, name: str) -> str:
-        self.meet_library(module)
+        self.meet_module(module)
         return f"{module}:{name}"
 
     def _is_named_by_library(self, function: Any) -> bool:
@@ -203,7 +203,7 @@ class Walker(pickle.Pickler):
             self.add(user, "a default argument", (function.__defaults__, function.__kwdefaults__))
         self._add_all(user, f"{user}.", variables_of(vars(function)))
         if library:
-            self.meet_library(library)
+            self.meet_module(library)
         elif not ignored:
             self._follow_globals(user, uses, namespace)
         return function.__name__, function.__qualname__, code
@@ -246,8 +246,7 @@ class Walker(pickle.Pickler):
         name = attributes.get("__name__", "")
         if not is_library(module):
             self._add_all(self.user, f"{name}.", variables_of(attributes))
-            return name
-        if name in ("random", "numpy.random"):
+        elif name in ("random", "numpy.random"):
             self.follow_attribute(self.user, module, ("shuffle",))
         return self._named(name, "")
 
