@@ -92,7 +92,8 @@ def _scan(code: CodeType, outer: set[str], uses: Uses, aliases: list[tuple[str, 
         elif operation.startswith(_LOADS_VARIABLE) or operation.endswith("_LOAD_FAST"):
             # Since Python 3.13, one instruction may name two variables.
             *others, last = name if isinstance(name, tuple) else [name]
-            uses.variables.update({(other,): None for other in others})
+            if not operation.startswith("STORE"):
+                uses.variables.update({(other,): None for other in others})
             uses.variables[_chain(last, steps, at + 1, uses)] = None
         elif operation in ("STORE_GLOBAL", "DELETE_GLOBAL") or (
             operation in ("STORE_DEREF", "DELETE_DEREF") and name in outer

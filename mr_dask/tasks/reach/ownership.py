@@ -2,12 +2,16 @@
 
 import functools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from mr_dask.tasks.shipping.local_modules import is_installed, may_be_sent
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_own_packages = ContextVar("own_packages", default=frozenset[str]())
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
@@ -28,8 +32,24 @@ def is_library(module: Any) -> bool:
     return is_library_file(attributes.get("__name__", "__main__"), attributes.get("__file__"))
 
 
-@functools.lru_cache(maxsize=4096)
+@contextmanager
+def counting_as_own(packages: frozenset[str]) -> Iterator[None]:
+    """Within it, these top-level packages are the user's, though they are installed."""
+    token = _own_packages.set(packages)
+    try:
+        yield
+    finally:
+        _own_packages.reset(token)
+
+
 def is_library_file(module: str, file: str | None) -> bool:
+    return (
+        _is_installed_module(module, file) and module.partition(".")[0] not in _own_packages.get()
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_installed_module(module: str, file: str | None) -> bool:
     top_level = module.partition(".")[0]
     if top_level == "__main__":
         return False

@@ -43,7 +43,7 @@ _DYNAMIC = {id(each) for each in (globals, eval, exec, __import__, importlib.imp
 _BOOKKEEPING = frozenset(
     """__builtins__ __cached__ __doc__ __file__ __loader__ __path__ __spec__ __warningregistry__
     __dict__ __firstlineno__ __slotnames__ __weakref__ _abc_impl _clear_cache
-    _value2member_map_""".split()  # noqa: SIM905
+    __annotations_cache__ __classdictcell__ _value2member_map_""".split()  # noqa: SIM905
 )
 _STANDARD_CACHES = frozenset({"cache_token", "dispatch_cache", "repr_running"})
 _HAVE_CACHES = ("dataclasses", "functools", "reprlib")
@@ -59,7 +59,8 @@ def variables_of(namespace: Any) -> dict[str, Any]:
         name: value
         for name, value in namespace.copy().items()
         # Reading a class's annotations gives it some.
-        if name not in _BOOKKEEPING and (name != "__annotations__" or value)
+        if name not in _BOOKKEEPING
+        and (name not in ("__annotations__", "__annotate_func__") or value)
     }
 
 
@@ -192,7 +193,7 @@ class Walker(pickle.Pickler):
         user, uses, namespace = function.__name__, uses_of(code), function.__globals__
         ignored = _STANDARD_CACHES if namespace.get("__name__") in _HAVE_CACHES else frozenset()
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if name not in ignored:
+            if name not in ignored and name != "__classdict__":
                 value = MISSING
                 with suppress(ValueError):
                     value = cell.cell_contents

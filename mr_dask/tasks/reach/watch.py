@@ -5,20 +5,25 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pickle import PickleBuffer
+from types import FunctionType, MethodType
 from typing import Any
 
 from xxhash import xxh3_128
 
+from mr_dask.core.functions import BatchMapper
 from mr_dask.core.sizes import MIB, format_size
 from mr_dask.tasks.reach.bytecode import ASSIGNED, Chain, Uses
 from mr_dask.tasks.reach.contents import DoubtError, array_bytes
-from mr_dask.tasks.reach.ownership import attributes_of, is_library
+from mr_dask.tasks.reach.ownership import attributes_of, counting_as_own, is_library
 from mr_dask.tasks.reach.sources import Sources
 from mr_dask.tasks.reach.walker import Walker
+from mr_dask.tasks.shipping.local_modules import may_be_sent
 
 MAX_BYTES = 64 * MIB
 MAX_CPU_SECONDS = 0.3
+_WRAPPED = {partial: "func", MethodType: "__func__", BatchMapper: "function"}
 
 
 class StateWatch:
@@ -30,13 +35,16 @@ class StateWatch:
 
     def __init__(self, roots: Sequence[Any]) -> None:
         self._roots = list(roots)
-        self._baseline = _take(self._roots)
+        self._packages = frozenset(filter(None, map(_package_of, self._roots)))
+        with counting_as_own(self._packages):
+            self._baseline = _take(self._roots)
         self._change = self._baseline.doubt
 
     def change(self) -> str | None:
         """None if nothing has changed, or else a clause such as "count_words changes seen"."""
-        if self._change is None and (change := self._compare()):
-            self._change = change
+        with counting_as_own(self._packages):
+            if self._change is None and (change := self._compare()):
+                self._change = change
         return self._change
 
     def _compare(self) -> str | None:
@@ -55,6 +63,19 @@ class StateWatch:
         if change is None:
             self._baseline = wider
         return change
+
+
+def _package_of(root: Any) -> str | None:
+    """The package that holds a job's step or format is the user's, even if it is installed."""
+    kind = type(root)
+    if inner := _WRAPPED.get(kind):
+        return _package_of(getattr(root, inner))
+    if kind is not FunctionType and not any(
+        base.__module__.startswith("mr_dask.") for base in kind.__mro__
+    ):
+        return None
+    package = str((root if kind is FunctionType else kind).__module__).partition(".")[0]
+    return package if may_be_sent(package) and package not in sys.stdlib_module_names else None
 
 
 @dataclass

@@ -1,15 +1,28 @@
+import functools
+import importlib
 import re
 import sys
 import threading
+from contextlib import closing
 
 import numpy
 import pytest
 from support.gates import eventually
 from support.modules import importable, run_as_script, write_modules
 
-from mr_dask import HashPartitioner, Job, Sum, TaskContext, TotalOrderPartitioner, formats
+from mr_dask import (
+    HashPartitioner,
+    Job,
+    Sum,
+    TaskContext,
+    TotalOrderPartitioner,
+    batch_mapper,
+    formats,
+)
 from mr_dask.core.context import using_context
 from mr_dask.tasks.reach import StateWatch, watch
+from mr_dask.tasks.shipping.importing import Importer
+from mr_dask.tasks.shipping.local_modules import Bundle, SourceModule
 from mr_dask.tasks.shipping.pickling import pack, unpack
 
 MODULES = {
@@ -200,6 +213,26 @@ def test_a_module_that_was_imported_late_is_watched_from_then_on():
     assert watched.change() is None
     f("word")
     assert watched.change() == "note changes seen"
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, functools.partial, batch_mapper])
+def test_a_step_from_an_installed_package_is_watched_too(wrap, tmp_path):
+    write_modules(folder := tmp_path / "site-packages", {"company.py": MODULES["tally.py"]})
+    with importable(folder):
+        watched = StateWatch([step := wrap(importlib.import_module("company").note)])
+        assert watched.change() is None
+        step("word")
+        assert watched.change() == "note changes seen"
+
+
+def test_a_lazy_import_is_checked_against_the_source_that_came_with_the_job():
+    source = SourceModule("/elsewhere/sent.py", MODULES["tally.py"].encode())
+    with closing(Importer.open(Bundle({"sent": source}, {}))) as sent, sent.in_effect(print):
+        steps = [function("", f"import sent; sent.{name}(x)") for name in ("twice", "note")]
+        watches = [StateWatch([step]) for step in steps]
+        for step in steps:
+            step("word")
+        assert [bool(each.change()) for each in watches] == [False, True]
 
 
 def test_none_of_the_users_code_is_run():
