@@ -7,6 +7,7 @@ import math
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,6 +22,8 @@ from mr_dask.protocol.planning.splitting import DEFAULT_BLOCK_SIZE, compute_spli
 from mr_dask.protocol.reading import ChainedReader, K, V, open_reader
 from mr_dask.protocol.split import InputSplit
 from mr_dask.storage.location import Location
+from mr_dask.storage.read_ahead import read_ahead
+from mr_dask.storage.status import FileStatus
 
 if TYPE_CHECKING:
     import pyarrow
@@ -144,10 +147,24 @@ def _in_turn(split: CombinedSplit, context: TaskContext) -> Iterator[InputSplit]
     """Each part, with the task's path and progress set for it."""
     attempt = attempt_of(context)
     done = attempt.bytes_done
-    for part in split.splits:
-        context.path, attempt.record_offset = getattr(part, "path", None), None
-        yield part
-        attempt.bytes_done = done = done + part.length
+    with closing(read_ahead(map(_whole_file, split.splits), attempt)) as files:
+        for part, fetched in zip(split.splits, files, strict=True):
+            context.path, attempt.record_offset = getattr(part, "path", None), None
+            yield _with_file(part, fetched) if fetched else part
+            attempt.bytes_done = done = done + part.length
+
+
+def _whole_file(split: InputSplit) -> FileStatus | None:
+    if isinstance(split, FileSplit) and not split.start and split.length >= split.file.length:
+        return split.file
+    return None
+
+
+def _with_file(split: InputSplit, file: FileStatus) -> InputSplit:
+    # Not `replace`, since a user's subclass may have a constructor of its own.
+    changed = copy.copy(split)
+    vars(changed)["file"] = file
+    return changed
 
 
 def _bytes_by_host(splits: Sequence[InputSplit]) -> dict[str, int]:

@@ -7,12 +7,14 @@ from typing import Any
 from mr_dask.cli.formats import KEYED_FORMATS, binary_format_of, build_input, format_of
 from mr_dask.cli.options import InputOptions, SplitOptions, given
 from mr_dask.cli.terminal import print_bytes, print_pairs
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, using_context
 from mr_dask.core.errors import UsageError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.reading import open_reader
+from mr_dask.storage.read_ahead import read_ahead
 from mr_dask.storage.status import FileStatus
 
 _LISTING_OPTIONS = ("recursive", "compression", "storage_options")
@@ -28,7 +30,8 @@ def print_files(paths: Sequence[str], reading: InputOptions) -> None:
     files = [lister._complete(file) for file in lister.list_files()]
     wants_records = given(reading).keys() - {*_LISTING_OPTIONS, "no_header"}
     header = None
-    for file in files:
+    for listed, fetched in zip(files, read_ahead(files, Attempt()), strict=True):
+        file = fetched or listed
         name: Any = reading.input_format or _safe_binary_format(file)
         if name is None and not wants_records:
             with _whole(file).open() as stream:

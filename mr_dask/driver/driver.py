@@ -58,6 +58,7 @@ class Driver:
     def cancel(self) -> None:
         self._cancelled = True
         self._backend.interrupt()
+        self._committer.stop_waiting()
 
     def run(self) -> JobResult:
         try:

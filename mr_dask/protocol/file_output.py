@@ -136,9 +136,7 @@ class FileOutputFormat(OutputFormat[K, V]):
     ) -> Iterator[RecordWriter[K, V]]:
         file = files.create(_ROUTED_UPLOAD_BYTES if self.partition_by else UPLOAD_BYTES)
         with file.stream() as stored, self._compressing(stored) as stream:
-            share = self._sharing_memory(context)
-            with attempt_of(share).as_current():
-                writer = self.create_writer(stream, share)
+            writer = self.create_writer(stream, self._sharing_memory(context))
             try:
                 yield writer
             except BaseException:
@@ -147,6 +145,7 @@ class FileOutputFormat(OutputFormat[K, V]):
                     writer.close()
                 raise
             writer.close()
+            files.look_at_claim()
         name = f"part-{attempt_of(context).task_name}{self.suffix}{self._codec_suffix}"
         path = posixpath.join(subfolder, name)
         files.parts.append(StagedPart(file.name, path, file.size, self._summarize(writer)))

@@ -43,6 +43,9 @@ class OutputCommitter:
         """Publish the winning attempts' work, given in task order. Returns the files' URLs."""
         return []
 
+    def stop_waiting(self) -> None:
+        """From another thread, as the job is cancelled: wait no longer for a store that is down."""
+
     def release(self) -> None:
         """Last, however the run ended: give up the claim and remove what was not published."""
 

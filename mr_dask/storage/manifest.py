@@ -9,7 +9,7 @@ from typing import Any
 
 from mr_dask.core.errors import InputError
 from mr_dask.storage.location import Location, unwrapped
-from mr_dask.storage.stores import exists, parent_of, store_of
+from mr_dask.storage.stores import exists, parent_of, read_bytes, store_of
 
 MANIFEST = "_SUCCESS"
 # The work folder lies inside the output on an object store, and beside it elsewhere.
@@ -39,7 +39,7 @@ def write_document(file: Location, fields: Mapping[str, Any]) -> None:
 def read_document(file: Location) -> dict[str, Any] | None:
     """What `write_document` stored; None if the file is missing or is something else."""
     try:
-        stored = file.fs.cat_file(file.path)
+        stored = read_bytes(file)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         return None
     try:

@@ -5,14 +5,18 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, TypeVar, cast
+from contextlib import closing
+from typing import Any, BinaryIO, TypeVar
+
+from xxhash import xxh3_64
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.core.sizes import KIB, MIB
-from mr_dask.storage import http
+from mr_dask.storage import http, overlap
 from mr_dask.storage.codecs.piece_stream import open_pieces
-from mr_dask.storage.location import Location, describe_failure
+from mr_dask.storage.fetching import Fetched, fetch, fetch_blocking, taking_turns
+from mr_dask.storage.location import describe_failure
 from mr_dask.storage.raw_reader import RawReader
 from mr_dask.storage.status import FileStatus, check_unchanged, info_of, input_changed
 
@@ -33,7 +37,9 @@ def open_stored(
         stream = open_pieces(lambda offset: (0, _download(file, attempt)), io.BytesIO(), attempt)
         stream.seek(start)
         return stream
-    kind = _LocalFile if file._location.is_local else _RemoteFile
+    kind: type[_StoredFile] = _LocalFile if file._location.is_local else _RemoteFile
+    if file._content is not None:
+        kind = _FetchedFile
     buffer_size = min(attempt.settings.read_buffer_size, _OVERHANG)
     return io.BufferedReader(kind(file, start, end, attempt), buffer_size)
 
@@ -105,6 +111,13 @@ class _LocalFile(_StoredFile):
         check_unchanged(self._file, {"size": now.st_size, "mtime": now.st_mtime})
 
 
+class _FetchedFile(_StoredFile):
+    def _fill(self, buffer: memoryview) -> int:
+        buffer[:] = memoryview(self._file._content or b"")[self._position :][: len(buffer)]
+        self._attempt.counters["BYTES_READ"] += len(buffer)
+        return len(buffer)
+
+
 class _RemoteFile(_StoredFile):
     """Requests grow while reading is in order, and the next one runs while this one is mapped."""
 
@@ -115,6 +128,8 @@ class _RemoteFile(_StoredFile):
         self._next: Future[bytes] | None = None
         self._pool = ThreadPoolExecutor(1, "mr-dask-read-ahead")
         self._pieces_read = 0
+        self._can_overlap = overlap.capacity(file._location) > 1
+        self._answers_tell_version = False
 
     def close(self) -> None:
         if not self.closed:
@@ -145,7 +160,7 @@ class _RemoteFile(_StoredFile):
         self._pieces_read += 1
         following = start + len(self._piece)
         begins_a_scan = self._pieces_read == 1 and wanted > _OVERHANG
-        if (in_order or begins_a_scan) and following < self._end:
+        if self._can_overlap and (in_order or begins_a_scan) and following < self._end:
             size = min(2 * len(self._piece), _LARGEST_REQUEST)
             self._next = self._pool.submit(
                 self._fetch, following, self._request_size(following, size)
@@ -164,41 +179,68 @@ class _RemoteFile(_StoredFile):
 
         def request() -> bytes:
             try:
-                data = _read_range(location, start, start + size)
+                data, info = self._request(range(start, start + size))
                 # A DataNode's error page can arrive as if it were data.
                 if len(data) != size:
                     raise OSError(f"asked for {size:,} bytes at {start:,}, and got {len(data):,}")
             except Exception:
                 check_unchanged(self._file, info_of(location))
                 raise
+            if info:
+                check_unchanged(self._file, info)
+                self._answers_tell_version = True
             return data
 
         return _retrying(self._file, self._attempt, request)
 
+    def _request(self, wanted: range) -> Fetched:
+        location = self._file._location
+        if not overlap.is_async(location):
+            return fetch_blocking(location, wanted), None
+        answer = overlap.start(location, fetch(location, wanted))
+        return overlap.finish(answer, self._attempt.stop_if_cancelled)
+
     def _check(self) -> None:
-        _check_remote(self._file, self._attempt)
-
-
-def _read_range(location: Location, start: int, end: int) -> bytes:
-    if http.serves(location):
-        return http.read_range(location, start, end)
-    # fsspec's WebHDFS reads a block beyond each range, whatever its cache_type.
-    options = {"block_size": 1} if "webhdfs" in location.protocols else {}
-    return cast(bytes, location.fs.cat_file(location.path, start=start, end=end, **options))
+        if not self._answers_tell_version:
+            _check_remote(self._file, self._attempt)
 
 
 def _download(file: FileStatus, attempt: Attempt) -> Iterator[bytes]:
-    """A file that only comes whole. A broken download fails the attempt, which starts it over."""
+    """A file that only comes whole.
+
+    A server may hang up on a slow mapper. The download then starts over, and passes what was given
+    out, for as long as each try gets further than the last.
+    """
     _check_remote(file, attempt)
-    received = 0
-    try:
-        for piece in http.read_whole(file._location):
-            received += len(piece)
-            attempt.counters["BYTES_READ"] += len(piece)
-            attempt.bytes_done += len(piece)
-            yield piece
-    except Exception as error:
-        raise _unreadable(file, error) from None
+    given, given_hash = 0, xxh3_64()
+    while True:
+        received, passed_hash, resumed_at = 0, xxh3_64(), given
+        is_gzip = file.compression == "gzip"
+        try:
+            with closing(
+                http.read_whole(file._location, is_gzip, attempt.stop_if_cancelled)
+            ) as body:
+                for piece in body:
+                    attempt.counters["BYTES_READ"] += len(piece)
+                    attempt.signs_of_life += 1
+                    passed_hash.update(piece[: (old := max(resumed_at - received, 0))])
+                    received += len(piece)
+                    if old and received >= given and passed_hash.digest() != given_hash.digest():
+                        raise input_changed(file, "it began differently on a second download")
+                    if new := piece[old:]:
+                        given += len(new)
+                        given_hash.update(new)
+                        attempt.bytes_done += len(new)
+                        yield new
+            break
+        except MapReduceError:
+            raise
+        except Exception as error:
+            if given == resumed_at:
+                raise _unreadable(file, error) from None
+            _check_remote(file, attempt)
+    if received < given:
+        raise input_changed(file, "it was shorter on a second download")
     check_unchanged(file, {"size": received})
 
 
@@ -210,7 +252,8 @@ def _retrying(file: FileStatus, attempt: Attempt, request: Callable[[], T]) -> T
     delays = iter(_RETRY_DELAYS)
     while True:
         try:
-            return request()
+            with taking_turns(file._location):
+                return request()
         except MapReduceError:
             raise
         except (FileNotFoundError, PermissionError) as error:

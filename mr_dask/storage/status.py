@@ -12,7 +12,8 @@ from mr_dask.storage.location import Location, locate
 # What filesystems call the thing that changes when a file does, the most telling first.
 _VERSION_FIELDS = (
     *("ETag", "etag", "generation"),
-    *("mtime", "modificationTime", "Last-Modified", "LastModified", "last_modified", "created"),
+    *("mtime", "modificationTime", "Last-Modified", "LastModified", "last_modified"),
+    *("modify", "created"),
 )
 
 
@@ -38,6 +39,8 @@ class FileStatus:
     _ranged: bool = field(default=True, repr=False)
     # None if a user's `list_files` made this from a path.
     _found_at: Location | None = field(default=None, repr=False, compare=False)
+    # All its stored bytes, if they were fetched ahead and found to be as planned.
+    _content: bytes | None = field(default=None, repr=False, compare=False)
 
     @property
     def _location(self) -> Location:

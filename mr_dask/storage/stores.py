@@ -5,25 +5,33 @@ path literally, and removing what is not there is never an error.
 """
 
 import errno
-import glob
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 from fsspec import AbstractFileSystem
+from fsspec.asyn import AsyncFileSystem
 
 from mr_dask.core.errors import MapReduceError, OutputError
+from mr_dask.core.sizes import GIB
+from mr_dask.storage import overlap, s3
 from mr_dask.storage.location import Location, describe_failure
+from mr_dask.storage.outages import is_refusal
 
-T = TypeVar("T")
+# With pieces of a thousandth of what is written so far, S3's 10,000 pieces hold its largest object.
+_PIECES_PER_GROWTH = 1_000
+_LARGEST_PIECE = 4 * GIB
 
-_CONCURRENT_REQUESTS = 10
-_LASTING_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
+
+class Transfer(NamedTuple):
+    source: Location
+    target: Location
+    size: int
 
 
 @contextmanager
@@ -37,20 +45,28 @@ def explaining(url: str, action: str, *, retriable: bool = False) -> Iterator[No
     except MapReduceError:
         raise
     except Exception as error:
-        lasts = isinstance(error, PermissionError) or getattr(error, "errno", 0) in _LASTING_ERRORS
-        raise (OSError if retriable and not lasts else OutputError)(
+        raise (OSError if retriable and not is_refusal(error) else OutputError)(
             f"{url}: cannot {action} ({describe_failure(error)}).\n"
             "Check that the place can be reached and written to, and that it has room."
         ) from None
 
 
-def exists(location: Location) -> bool:
-    """Unlike fsspec's `exists`, this does not take a failed request for a no."""
+def type_of(location: Location) -> str | None:
+    """None if it is missing. fsspec's `exists` and `isfile` take a failed request for a no."""
     try:
-        location.fs.info(location.path)
+        return str(location.fs.info(location.path)["type"])
     except FileNotFoundError:
-        return False
-    return True
+        return None
+
+
+def exists(location: Location) -> bool:
+    return type_of(location) is not None
+
+
+def read_bytes(file: Location) -> bytes:
+    if s3.serves(file):
+        return overlap.run(file, s3.read(file))[0]
+    return bytes(file.fs.cat_file(file.path))
 
 
 def parent_of(location: Location) -> Location:
@@ -70,9 +86,15 @@ def names_in(folder: Location) -> list[str]:
 
 def files_below(folder: Location) -> dict[str, int]:
     """The size of each file at any depth, by its path relative to the folder."""
+    # Where fsspec walks from folder to folder, it would take a failed listing for an empty one.
+    options = {} if overlap.is_async(folder) else {"on_error": "raise"}
+    try:
+        found = folder.fs.find(folder.path, detail=True, **options)
+    except FileNotFoundError:
+        return {}
     return {
         path[len(folder.path) + 1 :]: info["size"]
-        for path, info in folder.fs.find(folder.path, detail=True).items()
+        for path, info in found.items()
         if _is_below(folder, path)
     }
 
@@ -91,17 +113,15 @@ class Store:
         """The same place, under the path that every spelling of it shares."""
         return replace(location, path=location.path.rstrip("/"))
 
-    def for_each(self, action: Callable[[T], object], items: Iterable[T]) -> None:
-        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
-            list(pool.map(action, items))
-
     def make_folder(self, folder: Location) -> None:
         """Not `makedirs`, which would create a misspelt bucket."""
 
+    def make_folders(self, folders: Sequence[Location]) -> None:
+        for folder in folders:
+            self.make_folder(folder)
+
     def can_transfer(self, location: Location) -> bool:
         """False on SFTP, FTP, HTTP and archives, which leave copying unimplemented."""
-        from fsspec.asyn import AsyncFileSystem
-
         kind = type(location.fs)
         if issubclass(kind, AsyncFileSystem):
             copies = kind._cp_file is not AsyncFileSystem._cp_file
@@ -109,19 +129,35 @@ class Store:
             copies = kind.cp_file is not AbstractFileSystem.cp_file
         return self.has_folders or copies
 
+    def try_out(self, folder: Location) -> None:
+        """Raise if this place lacks what others of its kind have. It leaves files in `folder`."""
+
+    def piece_size(self, file: Any, written: int) -> int:
+        """How much of an open fsspec file to send next, or 0 if it need not change."""
+        return 0
+
     def transfer(self, source: Location, target: Location) -> None:
         """Rename if possible, else copy. The target must not exist, and its folder must."""
         source.fs.cp_file(source.path, target.path)
 
+    def transfer_files(self, transfers: Sequence[Transfer]) -> None:
+        if transfers:
+            overlap.for_each(transfers[0].source, self._transfer_file, transfers)
+
     def sync(self, file: Location) -> None:
         """Make a closed file survive a loss of power. A server sees to that itself."""
+
+    def modified_at(self, file: Location) -> float:
+        """In seconds since 1970, by the store's clock."""
+        return float(file.fs.modified(file.path).timestamp())
 
     def remove_file(self, file: Location) -> None:
         with suppress(FileNotFoundError):
             file.fs.rm_file(file.path)
 
     def remove_files(self, files: Sequence[Location]) -> None:
-        self.for_each(self.remove_file, files)
+        if files:
+            overlap.for_each(files[0], self._remove_file, files)
 
     def remove_tree(self, folder: Location) -> None:
         self.remove_files([folder / name for name in files_below(folder)])
@@ -129,14 +165,32 @@ class Store:
     def remove_if_empty(self, folder: Location) -> None:
         """A prefix goes with its last object."""
 
+    async def _transfer_file(self, transfer: Transfer) -> None:
+        await overlap.call(transfer.source, "cp_file", transfer.target.path)
+
+    async def _remove_file(self, file: Location) -> None:
+        with suppress(FileNotFoundError):
+            await overlap.call(file, "rm_file")
+
 
 class S3(Store):
+    def piece_size(self, file: Any, written: int) -> int:
+        if getattr(file.fs, "fixed_upload_size", False):  # As Cloudflare's R2 needs.
+            return 0
+        return int(min(max(file.blocksize, written // _PIECES_PER_GROWTH), _LARGEST_PIECE))
+
     def remove_files(self, files: Sequence[Location]) -> None:
-        paths = [file.path for file in files]
-        if paths and not any(map(glob.has_magic, paths)):
-            files[0].fs.rm(paths)  # One request for each thousand.
-        else:
-            super().remove_files(files)
+        kept: list[Location] = []
+
+        async def remove_from(start: int) -> None:
+            kept.extend(await s3.delete(files[start : start + s3.KEYS_PER_DELETE]))
+
+        if files:
+            overlap.for_each(files[0], remove_from, range(0, len(files), s3.KEYS_PER_DELETE))
+        super().remove_files(kept)  # On its own, each is removed, or fails aloud.
+
+    async def _transfer_file(self, transfer: Transfer) -> None:
+        await s3.copy(*transfer)
 
 
 class Hdfs(Store):
@@ -148,17 +202,29 @@ class Hdfs(Store):
     def make_folder(self, folder: Location) -> None:
         folder.fs.makedirs(folder.path, exist_ok=True)
 
+    def make_folders(self, folders: Sequence[Location]) -> None:
+        if folders:
+            overlap.for_each(folders[0], partial(overlap.in_thread, self.make_folder), folders)
+
     def transfer(self, source: Location, target: Location) -> None:
         source.fs.mv(source.path, target.path)
-        if source.fs.exists(source.path):  # WebHDFS reports a refusal as success.
-            raise OSError(f"HDFS refused to rename {source.path} to {target.path}")
+        if exists(source):  # WebHDFS reports a refusal as success.
+            raise PermissionError(f"HDFS refused to rename {source.path} to {target.path}")
+
+    def modified_at(self, file: Location) -> float:
+        # Before 2026.2, fsspec's WebHDFS has no `modified`.
+        return float(file.fs.info(file.path)["modificationTime"] / 1000)
 
     def remove_tree(self, folder: Location) -> None:
-        folder.fs.rm(folder.path, recursive=True)
+        with suppress(FileNotFoundError):
+            folder.fs.rm(folder.path, recursive=True)
 
     def remove_if_empty(self, folder: Location) -> None:
         with suppress(OSError, RuntimeError):
             folder.fs.rm(folder.path, recursive=False)
+
+    async def _transfer_file(self, transfer: Transfer) -> None:
+        await overlap.in_thread(self.transfer, transfer.source, transfer.target)
 
 
 class LocalDisk(Store):
@@ -167,19 +233,32 @@ class LocalDisk(Store):
     def resolve(self, location: Location) -> Location:
         return replace(location, path=os.path.realpath(location.path))
 
-    def for_each(self, action: Callable[[T], object], items: Iterable[T]) -> None:
-        for item in items:
-            action(item)
-
     def make_folder(self, folder: Location) -> None:
         os.makedirs(folder.path, exist_ok=True)
+
+    def try_out(self, folder: Location) -> None:
+        """A bucket that is mounted as a disk may be unable to rename."""
+        first, second = folder / "first", folder / "second"
+        self.make_folder(first)
+        first.fs.pipe_file((folder / "file").path, b"\n")
+        self.transfer(folder / "file", first / "file")
+        self.transfer(first, second)
 
     def transfer(self, source: Location, target: Location) -> None:
         os.rename(source.path, target.path)
 
+    def transfer_files(self, transfers: Sequence[Transfer]) -> None:
+        for source, target, _ in transfers:
+            self.transfer(source, target)
+
     def sync(self, file: Location) -> None:
-        with open(file.path, "ab") as stream:
-            os.fsync(stream.fileno())
+        # Not opened to append, which a mounted bucket refuses.
+        with open(file.path, "rb") as stream:
+            try:
+                os.fsync(stream.fileno())
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+                    raise
 
     def remove_tree(self, folder: Location) -> None:
         # An attempt that is still running may add or remove its own files meanwhile.
@@ -190,8 +269,8 @@ class LocalDisk(Store):
             os.rmdir(folder.path)
 
 
-_STORES = {"file": LocalDisk(), "webhdfs": Hdfs(), "s3": S3()}
+_STORES = {"file": LocalDisk(), "webhdfs": Hdfs()}
 
 
 def store_of(location: Location) -> Store:
-    return _STORES.get(location.protocols[0], Store())
+    return S3() if s3.serves(location) else _STORES.get(location.protocols[0], Store())

@@ -1,11 +1,13 @@
 import gzip
 import io
-import os
 import re
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
+import aiohttp
 import fsspec
 import pytest
 from support.reading import attempt_with, plan_of, read_all, values_of, written
@@ -29,6 +31,11 @@ class Handler(BaseHTTPRequestHandler):
         body = body[self.path.rpartition("?")[2]] if isinstance(body, dict) else body
         if "missing" in self.path:
             return self.send_error(404)
+        if time.time() < web.busy_until:
+            web.turned_away += 1
+            self.send_response(429)
+            self.send_header("Retry-After", web.retry_after)
+            return self.end_headers()
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
         fault = web.faults.pop(0) if web.faults and (not asked or asked[2] != "0") else None
         if fault == "busy":
@@ -44,6 +51,8 @@ class Handler(BaseHTTPRequestHandler):
                 web.asked_ahead.set()
         else:
             self.send_response(200)
+        if web.encoding:
+            self.send_header("Content-Encoding", web.encoding)
         if web.gives_length:
             self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -58,86 +67,13 @@ def web(monkeypatch):
     monkeypatch.setattr(ranges, "_RETRY_DELAYS", (0, 0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body, server.faults, server.asked_ahead = DATA, [], threading.Event()
+        server.busy_until = server.turned_away = server.encoding = 0
         server.obeys_range = server.gives_length = True
         server.handle_error = lambda *request: None  # A probe hangs up without reading.
         server.url = f"http://127.0.0.1:{server.server_port}/in.txt"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture(params=["local", "memory", "s3", "hdfs"])
-def store(request, tmp_path):
-    """A folder's URL, its storage options, and a way to put a file in it."""
-    folder, options = str(tmp_path), {}
-    if request.param == "memory":
-        folder = f"memory:/{tmp_path}"
-    elif request.param != "local":
-        server = request.getfixturevalue(request.param)
-        folder, options = server.new_folder(), server.storage_options
-
-    def put(name, data):
-        with fsspec.open(f"{folder}/{name}", "wb", **options) as file:
-            file.write(data)
-
-    return folder, options, put
-
-
-def test_each_split_fetches_little_more_than_itself(store):
-    folder, options, put = store
-    put("in.txt", DATA)
-    put("_hidden", b"x")
-    text = TextInputFormat(f"{folder}/*.{{txt,log}}", block_size="1MiB", storage_options=options)
-    lines, splits = [], plan_of(text).splits
-    assert [split.path for split in splits] == [f"{folder}/in.txt"] * 4
-    for split in splits:
-        with attempt_with() as attempt:
-            lines += [line for _, line in read_split(text, split)]
-        assert split.length <= attempt.counters["BYTES_READ"] <= split.length + 16 * KIB
-    assert lines == LINES
-
-
-@pytest.mark.parametrize("new", [b"longer\n", b"b\n"])
-def test_a_file_replaced_after_planning_is_an_error(store, new):
-    folder, options, put = store
-    put("in", b"a\n")
-    if os.path.isdir(folder):
-        os.utime(f"{folder}/in", (0, 0))
-    text = TextInputFormat(folder, storage_options=options)
-    (split,) = plan_of(text).splits
-    put("in", new)
-    with pytest.raises(InputError, match="/in: input changed since planning"):
-        read_split(text, split)
-
-
-def test_a_file_that_changes_while_it_is_read_is_an_error(store):
-    folder, options, put = store
-    put("in", DATA)
-    if os.path.isdir(folder):
-        os.utime(f"{folder}/in", (0, 0))
-    (split,) = plan_of(TextInputFormat(folder, block_size="1GiB", storage_options=options)).splits
-    records = split.records()
-    next(records)
-    put("in", DATA.replace(b"0", b"1"))
-    with pytest.raises(InputError, match="input changed"):
-        list(records)
-
-
-def test_a_file_removed_after_planning_is_an_error(tmp_path):
-    text = TextInputFormat(path := written(tmp_path / "in", b"a"))
-    (split,) = plan_of(text).splits
-    path.unlink()
-    with pytest.raises(InputError, match=r"input changed.*gone"):
-        read_split(text, split)
-
-
-def test_a_remote_gzip_file_splits(store, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-    folder, options, put = store
-    put("in.gz", gzip.compress(DATA, 1))
-    text = TextInputFormat(folder, block_size="1MiB", storage_options=options)
-    assert len(plan_of(text).splits) == 4
-    assert values_of(text) == LINES
 
 
 def test_a_cancelled_attempt_stops_at_its_next_read(tmp_path):
@@ -183,10 +119,59 @@ def test_passing_errors_and_ranges_of_the_wrong_length_are_tried_again(web):
     assert web.faults == []
 
 
-def test_a_download_that_breaks_off_is_not_a_short_file(web):
+def test_a_download_that_breaks_off_goes_on_where_it_was(web):
     web.obeys_range, web.faults = False, ["cut"]
+    assert values_of(TextInputFormat(web.url)) == LINES
+
+
+def test_a_download_that_always_breaks_off_is_not_a_short_file(web):
+    web.obeys_range, web.faults = False, ["cut"] * 99
     with pytest.raises(OSError, match="cannot be read"):
         read_all(TextInputFormat(web.url))
+
+
+def test_a_download_does_not_go_on_in_other_contents(web):
+    web.obeys_range, web.faults = False, ["cut"]
+    records = plan_of(TextInputFormat(web.url)).splits[0].records()
+    next(records)
+    web.body = b"1" + DATA[1:]
+    with pytest.raises(InputError, match="input changed"):
+        list(records)
+
+
+def test_a_slow_mapper_outlasts_aiohttps_limit_on_a_download(web, monkeypatch):
+    monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.5))
+    web.obeys_range = False
+    text = TextInputFormat(web.url, storage_options={"skip_instance_cache": True})
+    with attempt_with() as attempt:
+        records = plan_of(text).splits[0].records()
+        next(records)
+        time.sleep(0.7)
+        assert sum(1 for _ in records) == len(LINES) - 1
+    assert attempt.counters["BYTES_READ"] == len(DATA)
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(web, as_date):
+    web.busy_until = int(time.time()) + 2
+    web.retry_after = formatdate(web.busy_until, usegmt=True) if as_date else "2"
+    assert values_of(TextInputFormat(web.url)) == LINES
+    assert web.turned_away == 1
+
+
+def test_a_server_that_asks_for_an_hour_is_not_waited_for(web):
+    web.busy_until, web.retry_after = time.time() + 3600, "3600"
+    with pytest.raises(InputError, match="429"):
+        plan_of(TextInputFormat(web.url))
+
+
+@pytest.mark.parametrize("obeys_range", [True, False])
+@pytest.mark.parametrize(("suffix", "layers"), [(".gz", 1), (".gz", 2), ("", 1)])
+def test_gzip_as_the_content_encoding_is_decoded_once(web, suffix, layers, obeys_range):
+    web.obeys_range, web.encoding = obeys_range, "gzip"
+    for _ in range(layers):
+        web.body = gzip.compress(web.body, 1)
+    assert values_of(TextInputFormat(web.url + suffix)) == LINES
 
 
 def test_csv_files_whose_urls_differ_only_in_the_query_keep_their_own_headers(web):

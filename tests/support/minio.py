@@ -11,6 +11,7 @@ from unittest import mock
 import fsspec
 import pytest
 
+from support.proxy import proxy_before
 from support.requirements import require
 from support.servers import CACHE, fetch, free_port, running, wait_until_ready
 
@@ -66,3 +67,9 @@ def s3():
     require(BINARY, f"needs MinIO: micromamba create -p {CACHE}/minio -c conda-forge minio-server")
     with minio_server() as server:
         yield server
+
+
+@pytest.fixture
+def s3_proxy(s3):
+    with proxy_before(s3.endpoint) as proxy:
+        yield proxy

@@ -11,10 +11,12 @@ import random
 import socket
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from mr_dask.core.errors import OutputError
+from mr_dask.storage import overlap
 from mr_dask.storage.location import Location
 from mr_dask.storage.manifest import read_document, work_folder, write_document
 from mr_dask.storage.stores import exists, names_in, parent_of, store_of
@@ -43,6 +45,16 @@ class RunFolder:
     def is_claimed(self) -> bool:
         return exists(self.location / _CLAIM)
 
+    def ask_if_claimed(self) -> Future[bool]:
+        """As `is_claimed`, without waiting for the answer."""
+
+        async def ask() -> bool:
+            with suppress(FileNotFoundError):
+                return bool(await overlap.call(self.location / _CLAIM, "info"))
+            return False
+
+        return overlap.start(self.location, ask())
+
     def require_claim(self) -> None:
         if not self.is_claimed():
             raise self.lost_claim()
@@ -58,7 +70,7 @@ class RunFolder:
 
     def renewed_at(self) -> float:
         """By the store's clock, which may differ from ours."""
-        return float(self.location.fs.modified((self.location / _RENEWED).path).timestamp())
+        return self.store.modified_at(self.location / _RENEWED)
 
     def remove(self) -> None:
         # The claim goes first: an attempt that ends later sees that, and removes its own files.

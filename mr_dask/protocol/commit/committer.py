@@ -14,6 +14,7 @@ from mr_dask.protocol.commit.claim import Claim, RunFolder
 from mr_dask.protocol.commit.destination import (
     check_can_be_folder,
     check_can_commit,
+    check_can_rename,
     check_holds_no_input,
     check_replaceable,
 )
@@ -22,13 +23,14 @@ from mr_dask.protocol.commit.staging import StagedFile, StagedPart
 from mr_dask.protocol.output import OutputCommitter
 from mr_dask.protocol.routing import warn_of_empty_keys
 from mr_dask.storage.location import Location
+from mr_dask.storage.outages import Patience
 from mr_dask.storage.stores import explaining
 
 # Reads a staged part from the first stream, and writes what replaces it to the second.
 Rewrite: TypeAlias = Callable[[BinaryIO, BinaryIO], None]
 Reconcile: TypeAlias = Callable[[Sequence[Any]], Mapping[int, Rewrite]]
 
-# How much is sent to a remote store at a time. S3 takes 10,000 such pieces for one file.
+# How much is sent to a remote store at a time, until the file is so large that pieces must grow.
 UPLOAD_BYTES = 32 * MIB
 
 logger = logging.getLogger(__name__)
@@ -39,7 +41,9 @@ class FileCommitter(OutputCommitter):
         self._run = run
         self._overwrite = overwrite
         self._reconcile = reconcile
-        self._publisher = publisher_for(run)
+        self._patiently = Patience(run.output.url)
+        self._publisher = publisher_for(run, self._patiently)
+        self._has_committed = False
         self._claim: Claim | None = None
 
     def claim(self, inputs: Sequence[Location]) -> None:
@@ -50,6 +54,7 @@ class FileCommitter(OutputCommitter):
                 check_can_be_folder(output)
                 self._claim = Claim(self._run, load_settings().lease)
                 self._claim.acquire()
+                check_can_rename(self._run)
                 self._publisher.settle()
                 check_holds_no_input(self._run, inputs)
                 check_replaceable(output, self._overwrite)
@@ -70,15 +75,19 @@ class FileCommitter(OutputCommitter):
         output = self._run.output
         parts = [part for receipt in receipts for part in receipt]
         with explaining(output.url, "commit"):
-            self._run.require_claim()
+            self._patiently(self._run.require_claim)
             for index, rewrite in self._reconcile([part.summary for part in parts]).items():
-                parts[index] = self._rewritten(parts[index], rewrite)
+                parts[index] = self._patiently(partial(self._rewritten, parts[index], rewrite))
             # Someone may have put files there while the job ran.
-            check_can_be_folder(output)
-            check_replaceable(output, self._overwrite)
+            self._patiently(partial(check_can_be_folder, output))
+            self._patiently(partial(check_replaceable, output, self._overwrite))
             paths = self._publisher.publish(sorted(parts, key=lambda part: part.path), counters)
+        self._has_committed = True
         warn_of_empty_keys(output.url, paths)
         return [(output / path).url for path in paths]
+
+    def stop_waiting(self) -> None:
+        self._patiently.end()
 
     def release(self) -> None:
         self._release(logging.WARNING)
@@ -87,13 +96,15 @@ class FileCommitter(OutputCommitter):
         claim, self._claim = self._claim, None
         if claim is None:
             return
+        if not self._has_committed:
+            self._patiently.end()  # The news of a failure should not wait for the store.
         try:
             with explaining(self._run.output.url, "clean up, which the next run will do"):
                 try:
-                    if claim.is_held():
-                        self._publisher.settle()
+                    if self._patiently(claim.is_held):
+                        self._patiently(self._publisher.settle)
                 finally:
-                    claim.release()
+                    self._patiently(claim.release)
         except MapReduceError as error:  # It must not hide how the job itself ended.
             logger.log(log_level, "%s", error)
 

@@ -8,9 +8,9 @@ from functools import cache
 
 from mr_dask.core.errors import OutputError
 from mr_dask.protocol.commit.claim import RunFolder
-from mr_dask.storage.location import Location, stored_file
+from mr_dask.storage.location import Location, describe_failure, stored_file
 from mr_dask.storage.manifest import MANIFEST, WORK_INSIDE, published_sizes
-from mr_dask.storage.stores import exists, names_in, store_of
+from mr_dask.storage.stores import exists, names_in, store_of, type_of
 
 
 def check_can_commit(output: Location) -> None:
@@ -22,8 +22,19 @@ def check_can_commit(output: Location) -> None:
         )
 
 
+def check_can_rename(run: RunFolder) -> None:
+    try:
+        run.store.try_out(run.location)
+    except OSError as error:
+        raise OutputError(
+            f"{run.output.url}: files and folders cannot be renamed here, as the commit needs "
+            f"({describe_failure(error)}).\n"
+            "If this is a mounted bucket, give the bucket's own URL, such as s3://bucket/folder."
+        ) from None
+
+
 def check_can_be_folder(output: Location) -> None:
-    if output.fs.isfile(output.path):
+    if type_of(output) == "file":
         raise OutputError(f"{output.url} is a file.\nGive the name of a new folder as the output.")
     is_fixed = output.path == "/" or (
         output.is_local and (os.path.ismount(output.path) or output.path == os.getcwd())

@@ -2,13 +2,16 @@
 
 Each `publish` may stop after any operation. `settle` then leaves the old output or the new one,
 and is itself safe to interrupt and repeat. Only the run that holds the claim may call either.
+
+While the store is failing, `publish` repeats its current step, which looks at what is there first.
 """
 
 import posixpath
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mr_dask.core.errors import OutputError
 from mr_dask.protocol.commit.claim import RunFolder
@@ -23,12 +26,14 @@ from mr_dask.storage.manifest import (
     published_sizes,
     write_listing,
 )
-from mr_dask.storage.stores import exists, files_below
+from mr_dask.storage.outages import Patience
+from mr_dask.storage.stores import Transfer, exists, files_below
 
 
 @dataclass(frozen=True)
 class Publisher(ABC):
     run: RunFolder
+    patiently: Patience
 
     @abstractmethod
     def publish(self, parts: Sequence[StagedPart], counters: Mapping[str, int]) -> list[str]:
@@ -42,23 +47,39 @@ class Publisher(ABC):
         self, folder: Location, parts: Sequence[StagedPart], counters: Mapping[str, int]
     ) -> list[str]:
         """Put the parts in `folder`, and then, if they are all whole, their manifest."""
-        run, sizes = self.run, {part.path: part.size for part in parts}
-        subfolders = [folder / name for name in set(map(posixpath.dirname, sizes)) if name]
-        run.store.for_each(run.store.make_folder, subfolders)
-        run.store.for_each(
-            lambda part: run.store.transfer(run.location / part.staged_name, folder / part.path),
-            parts,
-        )
-        for path, size in sizes.items() - files_below(folder).items():
+        sizes = {part.path: part.size for part in parts}
+        self._while_claimed(partial(self._transfer_missing, folder, parts))
+        for path, size in sizes.items() - self.patiently(partial(files_below, folder)).items():
             raise OutputError(
-                f"{run.output.url}: {path} was not stored with the {size:,} bytes written to it.\n"
-                "Run the job again. On a disk that ignores case, keys must differ by more."
+                f"{self.run.output.url}: {path} was not stored with the {size:,} bytes written to "
+                "it.\nRun the job again. On a disk that ignores case, keys must differ by more."
             )
-        run.require_claim()
-        write_listing(folder / MANIFEST, sizes, counters=dict(sorted(counters.items())))
-        # A loss of power could leave it empty, like Hadoop's, and cut parts would then be read.
-        run.store.sync(folder / MANIFEST)
+
+        def write_manifest() -> None:
+            write_listing(folder / MANIFEST, sizes, counters=dict(sorted(counters.items())))
+            # A loss of power could leave it empty, like Hadoop's, and cut parts would then be read.
+            self.run.store.sync(folder / MANIFEST)
+
+        self._while_claimed(write_manifest)
         return list(sizes)
+
+    def _transfer_missing(self, folder: Location, parts: Sequence[StagedPart]) -> None:
+        run, there = self.run, files_below(folder)
+        missing = [part for part in parts if there.get(part.path) != part.size]
+        subfolders = {posixpath.dirname(part.path) for part in missing}
+        run.store.make_folders([folder / name for name in subfolders if name])
+        run.store.transfer_files(
+            [Transfer(run.location / p.staged_name, folder / p.path, p.size) for p in missing]
+        )
+
+    def _while_claimed(self, step: Callable[[], None]) -> None:
+        """The lease may lapse during an outage, and another run take over, before any try."""
+
+        def checked() -> None:
+            self.run.require_claim()
+            step()
+
+        self.patiently(checked)
 
 
 class RenamePublisher(Publisher):
@@ -66,12 +87,22 @@ class RenamePublisher(Publisher):
 
     def publish(self, parts: Sequence[StagedPart], counters: Mapping[str, int]) -> list[str]:
         run, new = self.run, self.run.location / "new"
-        run.store.make_folder(new)
+        self._while_claimed(partial(run.store.make_folder, new))
         paths = self._assemble(new, parts, counters)
-        if exists(run.output):
-            run.store.transfer(run.output, run.work / REPLACED)
-        run.store.transfer(new, run.output)
+        self._while_claimed(self._move_old_aside)
+        self.patiently(partial(self._move_into_place, new))
         return paths
+
+    def _move_old_aside(self) -> None:
+        if exists(self.run.output):
+            self.run.store.transfer(self.run.output, self.run.work / REPLACED)
+
+    def _move_into_place(self, new: Location) -> None:
+        # If it is gone, the last try moved it, unless a run that took over has removed it.
+        if exists(new):
+            self.run.store.transfer(new, self.run.output)
+        else:
+            self.run.require_claim()
 
     def settle(self) -> None:
         run, replaced = self.run, self.run.work / REPLACED
@@ -92,13 +123,14 @@ class ManifestPublisher(Publisher):
         output = self.run.output
         old = {
             path: size
-            for path, size in files_below(output).items()
+            for path, size in self.patiently(partial(files_below, output)).items()
             if path != MANIFEST and not path.startswith(f"{WORK_INSIDE}/")
         }
         if any(part.path in old for part in parts):
             tag = secrets.token_hex(4)
             parts = [replace(part, path=_tagged(part.path, tag)) for part in parts]
-        write_listing(self.run.work / JOURNAL, old | {part.path: part.size for part in parts})
+        in_flux = old | {part.path: part.size for part in parts}
+        self._while_claimed(partial(write_listing, self.run.work / JOURNAL, in_flux))
         return self._assemble(output, parts, counters)
 
     def settle(self) -> None:
@@ -109,8 +141,8 @@ class ManifestPublisher(Publisher):
             run.store.remove_file(journal)
 
 
-def publisher_for(run: RunFolder) -> Publisher:
-    return RenamePublisher(run) if run.store.has_folders else ManifestPublisher(run)
+def publisher_for(run: RunFolder, patiently: Patience) -> Publisher:
+    return (RenamePublisher if run.store.has_folders else ManifestPublisher)(run, patiently)
 
 
 def _tagged(path: str, tag: str) -> str:

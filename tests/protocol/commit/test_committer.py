@@ -102,14 +102,6 @@ def test_an_output_named_like_a_glob_spares_its_neighbour(place):
     assert (place.lines("out1"), place.lines("out[1]")) == (["old\t1"], ["new\t2"])
 
 
-@on("s3", "hdfs")
-def test_a_part_of_several_uploads_arrives_whole(place):
-    lines = [(None, bytes([65 + n]) * (1 << 20)) for n in range(11)]
-    with mock.patch("mr_dask.protocol.file_output.UPLOAD_BYTES", 5 << 20):
-        write_parts(place.output(), lines)
-    assert place.get("out/part-r-00000") == b"".join(line + b"\n" for _, line in lines)
-
-
 def test_a_staged_part_that_was_cut_short_is_not_published(place):
     with claimed(place.output()) as run:
         receipt = run.attempt(NEW)

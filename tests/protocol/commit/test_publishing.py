@@ -1,17 +1,20 @@
-"""Stops a commit at each operation that changes the store, in turn."""
+"""Stops a commit at each operation on the store in turn: for good, or for a while."""
 
 import itertools
 import os
 import subprocess
+import threading
 from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
 import pytest
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.webhdfs import WebHDFS
 from s3fs import S3FileSystem
 from support.outputs import Run, claimed, on, write_parts
 
 from mr_dask.core.errors import InputError, OutputError
+from mr_dask.storage import outages
 from mr_dask.storage.stores import Hdfs
 
 OLD = [[("old", 0)], [("old", 1)]]
@@ -47,6 +50,7 @@ def failing(place, should_fail):
         return call
 
     with ExitStack() as patches:
+        patches.enter_context(mock.patch.object(outages, "PATIENCE_SECONDS", 0))
         for owner, name in targets:
             patches.enter_context(mock.patch.object(owner, name, guarded(getattr(owner, name))))
         with suppress(OutputError):
@@ -56,6 +60,55 @@ def failing(place, should_fail):
 def crashing(place, step):
     """Nothing reaches the store from this step on, not even the cleaning up."""
     return failing(place, lambda number: number >= step)
+
+
+# Requests that only read count too. HDFS is slow, so only its renames fail.
+REQUESTS = {
+    "local": [(os, "rename"), *((LocalFileSystem, name) for name in ("info", "ls", "pipe_file"))],
+    "s3": [(S3FileSystem, "_call_s3")],
+    "hdfs": [(WebHDFS, "mv")],
+}
+
+
+@contextmanager
+def out_for_a_while(place, step, is_carried_out):
+    """Three requests fail from this step on. The first may have been carried out all the same."""
+    numbers, failed = itertools.count(), []
+
+    def fate():
+        if not step <= (number := next(numbers)) < step + 3:
+            return True, False
+        failed.append(number)
+        return is_carried_out and number == step, True
+
+    def guarded(request):
+        def call(*args, **options):
+            happens, fails = fate()
+            with suppress(*[Exception] * fails):
+                answer = request(*args, **options) if happens else None
+            if fails:
+                raise ConnectionResetError("injected")
+            return answer
+
+        async def call_async(*args, **options):
+            happens, fails = fate()
+            with suppress(*[Exception] * fails):
+                answer = await request(*args, **options) if happens else None
+            if fails:
+                raise ConnectionResetError("injected")
+            return answer
+
+        return call_async if place.kind == "s3" else call
+
+    with ExitStack() as patches:
+        for owner, name in REQUESTS[place.kind]:
+            patches.enter_context(mock.patch.object(owner, name, guarded(getattr(owner, name))))
+        yield failed
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(outages, "_FIRST_DELAY_SECONDS", 0.001)
 
 
 @pytest.fixture(autouse=True)
@@ -120,6 +173,53 @@ def test_after_a_crash_readers_see_no_mixture_and_the_next_run_recovers(place, r
     in_order = [before, "incomplete", "new"]
     assert seen == sorted(seen, key=in_order.index)
     assert seen[0] != "new" == seen[-2]
+
+
+@pytest.mark.parametrize(
+    ("place", "is_carried_out"),
+    [("local", False), ("local", True), ("s3", True), ("hdfs", True)],
+    indirect=["place"],
+)
+def test_no_finished_job_is_lost_to_a_store_that_fails_for_a_while(place, is_carried_out):
+    for step in itertools.count():
+        here = own_folder(place, step)
+        failed = commit_under(out_for_a_while(here, step, is_carried_out), here, replacing=True)
+        assert state_of(here) == "new"
+        assert len([path for path in here.tree() if "part-" in path or "r-000" in path]) == 2
+        if not failed:
+            break
+    assert step >= 5
+
+
+@on("proxied-s3")
+def test_a_commit_outlasts_a_server_that_answers_500(place, caplog):
+    with claimed(place.output()) as run:
+        receipts, failures = list(map(run.attempt, NEW, itertools.count())), [(500, b"")] * 8
+        place.proxy.answer = lambda request: request.method == "PUT" and failures and failures.pop()
+        run.commit(*receipts)
+    assert (state_of(place), len(place.tree()), failures) == ("new", 3, [])
+    assert "Trying again" in caplog.text
+
+
+@on("proxied-s3")
+def test_a_job_that_is_cancelled_waits_no_longer_for_the_store(place):
+    with claimed(place.output()) as run:
+        receipt = run.attempt(NEW[0])
+        place.proxy.answer = lambda request: (500, b"")
+        threading.Timer(0.2, run.committer.stop_waiting).start()
+        with pytest.raises(OutputError, match="cannot commit"):
+            run.commit(receipt)
+
+
+@on("proxied-s3")
+def test_a_commit_that_is_forbidden_is_not_tried_again(place):
+    with claimed(place.output()) as run:
+        receipt, forbidden = run.attempt(NEW[0]), b"<Error><Code>AccessDenied</Code></Error>"
+        place.proxy.take_requests()
+        place.proxy.answer = lambda request: request.method == "PUT" and (403, forbidden)
+        with pytest.raises(OutputError, match="PermissionError"):
+            run.commit(receipt)
+    assert [request.method for request in place.proxy.requests].count("PUT") == 1
 
 
 @on("local")
@@ -187,6 +287,7 @@ def test_a_crash_between_the_renames_on_hdfs_is_seen_and_undone(place):
 
     write_parts(place.output(), *OLD)
     with (
+        mock.patch.object(outages, "PATIENCE_SECONDS", 0),
         mock.patch.object(Hdfs, "transfer", rename_unless_to_the_output),
         pytest.raises(OutputError, match="injected"),
     ):
