@@ -18,7 +18,6 @@ from mr_dask.cli.terminal import silence, tell
 from mr_dask.cli.usage import PlainHelpOption, Subcommand
 from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
 from mr_dask.core.version import VERSION
-from mr_dask.storage.location import redact
 
 FAILED = 1
 WRONG_USAGE = 2
@@ -40,7 +39,7 @@ class Commands(PlainHelpOption, TyperGroup):
 
 
 def _stop(message: str, code: int) -> NoReturn:
-    tell(redact(message))
+    tell(message)
     raise typer.Exit(code)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from mr_dask.storage.location import redact
 from mr_dask.views.wording import printable
 
 _to_json = msgspec.json.Encoder(enc_hook=str).encode
@@ -16,7 +17,7 @@ _to_json = msgspec.json.Encoder(enc_hook=str).encode
 def tell(message: str) -> None:
     """Print a message for the person at the terminal."""
     try:
-        print(printable(message), file=sys.stderr, flush=True)
+        print(printable(redact(message)), file=sys.stderr, flush=True)
     except BrokenPipeError:  # Nobody is listening, but the job must go on.
         silence(sys.stderr)
 

@@ -1,5 +1,7 @@
 """The command line of Hadoop Streaming."""
 
+import glob
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -25,6 +27,10 @@ _REFUSED = {
     "reducedebug": "Leave it out. A failure shows the end of the command's stderr.",
     "background": "Leave it out, and use the shell's &.",
 }
+# Commas part the paths of one option, except inside a password or a glob's braces.
+_PATH = re.compile(r"(?:://[^/:,]*:[^/]*@|\{[^{}]*(?:\{[^{}]*\}[^{}]*)*\}|[^,])+")
+_IN_QUERY = re.compile(r"https?://[^?]*\?|://[^?]*\?[\w.%-]+=")
+_URL = re.compile(r"(?:\w+::)*\w+://")
 
 
 @dataclass
@@ -47,6 +53,20 @@ class Arguments:
             if not left or not equals:
                 raise UsageError(f"-{name} cannot be {left + equals!r}.\nWrite -{name} NAME=VALUE.")
         return [(left, right) for left, _, right in found]
+
+
+def split_paths(given: str) -> list[str]:
+    """A signed URL keeps its commas, up to the next URL or the next local file that exists."""
+    paths: list[str] = []
+    start = 0
+    for piece in _PATH.finditer(given):
+        is_in_query = paths and _IN_QUERY.search(paths[-1])
+        if is_in_query and not _URL.match(piece[0]) and not glob.glob(piece[0].partition("#")[0]):
+            paths[-1] = given[start : piece.end()]
+        else:
+            paths.append(piece[0])
+            start = piece.start()
+    return paths
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:

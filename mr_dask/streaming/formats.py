@@ -1,7 +1,6 @@
 """-input and -output, with the formats and settings that go with them. Text stays bytes."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
@@ -18,7 +17,7 @@ from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat, RecordWriter
-from mr_dask.streaming.arguments import Arguments
+from mr_dask.streaming.arguments import Arguments, split_paths
 from mr_dask.streaming.configuration import Configuration, choose_class
 
 _CODECS = {
@@ -31,8 +30,6 @@ _CODECS = {
     "Lz4Codec": "lz4-hadoop",
 }
 _COMPRESS = "mapreduce.output.fileoutputformat.compress"
-# Commas part the paths of one -input, except inside a glob's braces.
-_PATH = re.compile(r"(?:\{[^{}]*(?:\{[^{}]*\}[^{}]*)*\}|[^,])+")
 
 
 def read_input(
@@ -42,7 +39,7 @@ def read_input(
     paths = [
         path
         for given in arguments.every("input")
-        for path in ([given] if os.path.exists(given) else _PATH.findall(given) or [given])
+        for path in ([given] if os.path.exists(given) else split_paths(given) or [given])
     ]
     delimiter = os.fsencode(configuration.text("textinputformat.record.delimiter", "")) or None
     text = partial(TextInputFormat, encoding=None, delimiter=delimiter)

@@ -6,11 +6,12 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from mr_dask.core.errors import UsageError
 from mr_dask.storage.location import Location, locate
-from mr_dask.streaming.arguments import Arguments
+from mr_dask.streaming.arguments import Arguments, split_paths
 
 
 def gather_files(arguments: Arguments, staging: Path) -> dict[str, str]:
@@ -43,7 +44,7 @@ def _entries(arguments: Arguments) -> Iterator[tuple[str, bool]]:
     for path in arguments.every("file"):
         yield path, False
     for option in ("files", "cacheFile", "archives", "cacheArchive"):
-        for path in filter(None, ",".join(arguments.every(option)).split(",")):
+        for path in chain.from_iterable(map(split_paths, arguments.every(option))):
             yield path, option in ("archives", "cacheArchive")
 
 

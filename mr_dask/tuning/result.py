@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from mr_dask.core.errors import OutputError
-from mr_dask.storage.location import PathLike, redact
+from mr_dask.storage.location import PathLike, is_url, redact
 from mr_dask.tuning.findings import Findings
 
 VERSION = 1
@@ -59,7 +59,7 @@ class SweepResult(Findings):
 
 def check_report_folder(folder: PathLike) -> None:
     """It makes no folder, so a sweep that fails leaves none."""
-    if "://" in str(folder):
+    if is_url(folder):
         raise _cannot_write(folder, "it is a URL")
     path = Path(folder).absolute()
     try:

@@ -41,10 +41,10 @@ def write_report(result: JobHistory, path: PathLike) -> None:
     target = locate(path)
     try:
         target.fs.pipe_file(target.path, page.encode())
-    except OSError as error:
-        reason = error.strerror or type(error).__name__
+    except Exception as error:  # A client's own error may quote the URL whole.
+        reason = getattr(error, "strerror", None) or type(error).__name__
         raise OutputError(
-            f"{target.url}: the report cannot be written ({reason}).\n"
+            f"{target.url}: the report cannot be written ({redact(reason)}).\n"
             "Name a file in a folder that exists and that you may write to."
         ) from None
 

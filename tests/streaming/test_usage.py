@@ -89,3 +89,20 @@ def test_the_help_lists_hadoops_options_and_ours(words):
     shown = mr_dask("streaming", *words).out
     assert "-numReduceTasks" in shown
     assert "--scheduler" in shown
+
+
+@pytest.mark.parametrize("option", ["-input", "-files", "-archives"])
+@pytest.mark.parametrize("url", ["{http}/missing?sig=a,hush,,b", "ftp://me:hush,hush@{ftp}/a"])
+def test_a_comma_in_a_urls_secret_does_not_bring_it_to_light(streaming, http, ftp, option, url):
+    url = url.format(http=http.url, ftp=ftp.url.partition("@")[2])
+    outcome = streaming(f"-mapper cat {option} {url}")
+    assert outcome.code != 0
+    assert "127.0.0.1" in outcome.err
+    assert "hush" not in outcome.out + outcome.err
+
+
+def test_commas_part_signed_urls_from_each_other_and_from_local_files(parts, http):
+    (http.root / "signed").write_text("b\n")
+    (http.root / "other").write_text("c\n")
+    source = f"-input {http.url}/signed?sig=x,y,{http.url}/other?sig=z,in"
+    assert parts("-mapper cat", source=source) == [b"a\t\nb\t\nc\t\n"]
