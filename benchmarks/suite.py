@@ -3,7 +3,7 @@
 Its name is the function's, and the first line of its docstring describes it in the docs.
 """
 
-from benchmarks import block_sizes, chaos, floors, hdfs, limits, race, speed
+from benchmarks import block_sizes, chaos, floors, hdfs, limits, race, round_trips, speed
 
 BENCHMARKS = {
     function.__name__.replace("_", "-"): function
@@ -22,6 +22,7 @@ BENCHMARKS = {
         speed.streaming,
         speed.balance,
         hdfs.locality,
+        round_trips.round_trips,
         chaos.chaos,
         limits.big_sort,
         limits.big_key,
