@@ -66,6 +66,10 @@ class Folders:
         if path == known.path:
             return known
         url, chain, outer = known.url.partition("::")
+        container, _, key = known.path.strip("/").partition("/")
+        if f"://{container}@" in url:  # Azure's URLs have the account between the two.
+            root = url.removesuffix(key).rstrip("/")
+            return Location(f"{root}{path.removeprefix(container)}{chain}{outer}", path, known.fs)
         if not url.endswith(tail := known.path.strip("/")):
             return Location(redact(known.fs.unstrip_protocol(path)), path, known.fs)
         root = url.removesuffix(tail) if tail else url + "/"

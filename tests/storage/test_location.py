@@ -4,12 +4,15 @@ import sys
 import time
 from unittest import mock
 
+import fsspec
 import pytest
 from support.file_servers import FTP_PASSWORD
 from support.outputs import Place, on, write_parts
+from support.reading import written
 from support.servers import free_port
 
 from mr_dask import UsageError
+from mr_dask.storage.listing import list_files
 from mr_dask.storage.location import describe_failure, locate, redact
 
 
@@ -86,3 +89,14 @@ def test_a_login_that_is_refused_is_explained_without_its_password(ftp):
     with pytest.raises(UsageError, match=r"530.*\n.*storage_options") as refused:
         locate(ftp.url.replace(FTP_PASSWORD, "hush"))
     assert "hush" not in str(refused.value)
+
+
+@pytest.mark.parametrize("given", ["", "/d", "/d/*.txt"])
+def test_files_on_azure_are_named_with_their_container_and_account(tmp_path, given):
+    written(tmp_path / "logs/d/a.txt", b"a")
+    root = "abfs://logs@me.dfs.core.windows.net"
+    # What adlfs makes of such a URL: a path that begins with the container.
+    disk = fsspec.filesystem("dir", path=str(tmp_path), target_protocol="file")
+    with mock.patch("fsspec.url_to_fs", return_value=(disk, f"logs{given}")):
+        (file,) = list_files([locate(root + given)], recursive=True)
+    assert file.path == f"{root}/d/a.txt"
