@@ -95,7 +95,7 @@ class Folders:
     @property
     def _has_keys(self) -> bool:
         """On an object store, a name is any text, and a folder only the start of some names."""
-        return has_async_calls(self.given) and not http.serves(self.given)
+        return unwrapped(self.given).fs.async_impl and not http.serves(self.given)
 
     def _entry(self, path: str) -> Entry | None:
         try:
@@ -218,7 +218,3 @@ class Folders:
                 skipped[0],
             )
         return kept
-
-
-def has_async_calls(location: Location) -> bool:
-    return bool(unwrapped(location).fs.async_impl)

@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from mr_dask.core.context import RunCache
 from mr_dask.core.errors import InputError, MapReduceError
-from mr_dask.storage import globs, http
-from mr_dask.storage.folders import COPYING, Entry, Folders, has_async_calls
+from mr_dask.storage import globs, http, overlap
+from mr_dask.storage.folders import COPYING, Entry, Folders
 from mr_dask.storage.location import Location, describe_failure
 from mr_dask.storage.manifest import check_not_mid_commit
 from mr_dask.storage.status import FileStatus, status_from
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 # Asks the store about one path, and gives the steps that follow from the answer.
 _Step: TypeAlias = Callable[[], Iterator["_Step"]]
 
-_CONCURRENT_REQUESTS = 64
 _MAX_ALTERNATIVES = 100_000
 _MAX_PROBLEMS_SHOWN = 20
 # What an empty folder, or the output of a job with no results, may hold.
@@ -56,13 +55,13 @@ def list_files(given: Sequence[Location], recursive: bool = False) -> list[FileS
 
 
 def _run(searches: Sequence["_Search"]) -> None:
-    # A connection by SFTP or FTP serves one call at a time, and the local disk needs no threads.
-    stores = {id(search.given.fs): search.given for search in searches}.values()
-    overlaps = all(has_async_calls(each) or "webhdfs" in each.protocols for each in stores)
+    # On an async filesystem the requests run on its event loop, and these threads only wait.
+    capacity = min((overlap.capacity(search.given) for search in searches), default=1)
     level: list[tuple[_Search, _Step]] = [(search, search.start) for search in searches]
-    with ThreadPoolExecutor(_CONCURRENT_REQUESTS, "mr-dask-listing") as pool:
+    with ThreadPoolExecutor(capacity, "mr-dask-listing") as pool:
         while level:
-            results = (pool.map if overlaps else map)(_Search.take, *zip(*level, strict=True))
+            each = pool.map if capacity > 1 else map
+            results = each(_Search.take, *zip(*level, strict=True))
             level = [following for steps in results for following in steps]
 
 

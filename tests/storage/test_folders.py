@@ -23,7 +23,6 @@ class Bucket(ThreadingHTTPServer):
     def listed(self, paths, **options):
         endpoint = f"http://127.0.0.1:{self.server_port}"
         storage = {"anon": True, "endpoint_url": endpoint}
-        storage["config_kwargs"] = {"max_pool_connections": 64}
         urls = [f"s3://bucket/{path}" for path in paths.split()]
         files = TextInputFormat(urls, storage_options=storage, **options).list_files()
         return [file.path.removeprefix("s3://bucket/") for file in files]
