@@ -10,8 +10,12 @@ from mr_dask.core.sizes import KIB, MIB
 from mr_dask.protocol.pickled_blocks import PickleBuffer, unpickle_block
 
 _MAX_CHUNK_BYTES = MIB
-# A chunk has a cost for each column, which a few wide rows would not repay.
 _BYTES_PER_COLUMN = 4 * KIB
+
+
+def bytes_for_width(columns: int, memory_budget: int) -> int:
+    """The least to convert at once. Each column has a cost, which a few rows would not repay."""
+    return min(columns * _BYTES_PER_COLUMN, memory_budget // 16)
 
 
 class Chunk(NamedTuple):
@@ -42,7 +46,7 @@ class RowBuffer:
         """Returns whether it is time to take the rows."""
         if not self._pickles:
             usual = min(self._budget // 32, _MAX_CHUNK_BYTES)
-            self._room = max(usual, min(self._budget // 16, len(row) * _BYTES_PER_COLUMN))
+            self._room = max(usual, bytes_for_width(len(row), self._budget))
         if self._block is None:
             try:
                 self._pickles.append(pickled := pickle.dumps(row))

@@ -1,5 +1,7 @@
 """JSON lines as Arrow batches, with the values that reading them one by one gives."""
 
+from collections.abc import Sequence
+
 import pyarrow
 import pyarrow.compute
 import pyarrow.json
@@ -14,12 +16,10 @@ _MAX_OPENINGS = 10_000
 _MAX_GROWTH = 6
 
 
-def batch_of_lines(block: Block) -> pyarrow.RecordBatch | None:
+def batch_of_lines(blocks: Sequence[Block]) -> pyarrow.RecordBatch | None:
     """Parsed by Arrow. None unless that is sure to agree with Python's parser."""
-    buffers = [None, *map(pyarrow.py_buffer, block.buffers()[1])]
-    lines = pyarrow.Array.from_buffers(pyarrow.string(), len(block), buffers)
     try:
-        lines.validate(full=not block.ascii)
+        lines = pyarrow.concat_arrays(list(map(_lines_of, blocks)))
         lines = pyarrow.compute.ascii_trim(lines, " \t")
         lines = lines.filter(pyarrow.compute.binary_length(lines).cast(pyarrow.bool_()))
         if not _look_like_objects(lines) or _are_sparse(lines):
@@ -35,7 +35,14 @@ def batch_of_lines(block: Block) -> pyarrow.RecordBatch | None:
     batches = table.to_batches()
     if [len(batch) for batch in batches] != [len(lines)]:
         return None
-    return None if any(map(_has_huge_floats, batches[0].columns)) else batches[0]
+    return None if _has_huge_floats(batches[0]) else batches[0]
+
+
+def _lines_of(block: Block) -> pyarrow.Array:
+    buffers = [None, *map(pyarrow.py_buffer, block.buffers()[1])]
+    lines = pyarrow.Array.from_buffers(pyarrow.string(), len(block), buffers)
+    lines.validate(full=not block.ascii)
+    return lines
 
 
 def _look_like_objects(lines: pyarrow.Array) -> bool:
@@ -75,8 +82,8 @@ def _timestamp_as_text(kind: pyarrow.DataType) -> pyarrow.DataType:
     return pyarrow.string() if pyarrow.types.is_timestamp(kind) else kind
 
 
-def _has_huge_floats(column: pyarrow.Array) -> bool:
+def _has_huge_floats(batch: pyarrow.RecordBatch) -> bool:
     """Such a float may be an integer that Arrow has rounded."""
-    floats = (leaf for leaf in leaves(column) if pyarrow.types.is_floating(leaf.type))
-    largest = (pyarrow.compute.max(pyarrow.compute.abs(leaf)).as_py() for leaf in floats)
-    return any(number is not None and number >= EXACT_IN_A_FLOAT for number in largest)
+    floats = [leaf for leaf in leaves(batch.to_struct_array()) if leaf.type == pyarrow.float64()]
+    largest = pyarrow.compute.max(pyarrow.compute.abs(pyarrow.chunked_array(floats, "float64")))
+    return bool(largest.is_valid and largest.as_py() >= EXACT_IN_A_FLOAT)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -36,17 +36,28 @@ class JsonLinesInputFormat(FileInputFormat[int, Any]):
     def _create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
+        from mr_dask.formats.common.row_buffer import bytes_for_width
+
+        blocks: list[Block] = []
+        size = wanted = 0
         for block in line_blocks(split, context):
-            yield from _batches(block, context)
+            blocks.append(block)
+            if (size := size + len(block.data)) >= wanted:
+                for batch in _batches(blocks, context):
+                    wanted = bytes_for_width(batch.num_columns, attempt_of(context).memory_budget)
+                    yield batch
+                blocks, size = [], 0
+        if blocks:
+            yield from _batches(blocks, context)
 
 
-def _batches(block: Block, context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
+def _batches(blocks: Sequence[Block], context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
     from mr_dask.formats.common.record_batches import batches_of_records
     from mr_dask.formats.json_lines.batches import batch_of_lines
 
-    # For a block that Arrow parses, this is called only if the mapper raises.
-    records = cache(lambda: list(_parsed(block, context)))
-    if (batch := batch_of_lines(block)) is None:
+    # For blocks that Arrow parses, this is called only if the mapper raises.
+    records = cache(lambda: [record for block in blocks for record in _parsed(block, context)])
+    if (batch := batch_of_lines(blocks)) is None:
         yield from batches_of_records(records(), context)
     else:
         attempt_of(context).note_batch(lambda row: records()[row][0])

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.tables import bad_offsets, batch_rows, batches, read, saved, tolerant, values
 
+from mr_dask import Job, batch_mapper
 from mr_dask.core.errors import InputError
 from mr_dask.formats import JsonLinesInputFormat
 from mr_dask.testing import check_input_format
@@ -138,3 +139,18 @@ def test_a_name_with_a_nul_is_one_field_of_a_batch(tmp_path, beside, nested):
     record = {"a\0b": 1, "a\0c": beside, "z": beside}
     record = {"in": [record]} if nested else record
     assert batch_rows(JsonLinesInputFormat(saved(tmp_path, json.dumps(record)))) == [record]
+
+
+def test_wide_lines_come_many_to_a_batch_with_their_own_offsets(tmp_path):
+    lines = [json.dumps({f"field_{n}": row for n in range(2000)}) + "\n" for row in range(60)]
+    format = JsonLinesInputFormat(saved(tmp_path, "".join(lines)))
+    assert len(batches(format)) == 2
+
+    @batch_mapper
+    def refusing_row_50(batch):
+        assert 50 not in batch["field_0"].to_pylist()
+        yield batch["field_0"], 1
+
+    result = Job(format, refusing_row_50, max_bad_records=1).run("synchronous")
+    assert [key for key, _ in result.records] == [row for row in range(60) if row != 50]
+    assert [record.offset for record in result.bad_records] == [len("".join(lines[:50]))]
