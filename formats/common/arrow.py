@@ -12,7 +12,7 @@ import numpy
 import pyarrow
 from pyarrow import types
 
-from mr_dask.core.plain import plain
+from mr_dask.core.plain import MapItems, plain
 from mr_dask.formats.common.arrow_types import as_schema, is_list, retyped
 from mr_dask.formats.common.from_arrow import python_values
 from mr_dask.formats.common.rows import pair_to_row
@@ -43,7 +43,8 @@ _FIXED_TYPES = {
 }
 _PLAIN_TYPES = {
     *(type(None), bool, int, float, decimal.Decimal, str, bytes, uuid.UUID, list, tuple, dict),
-    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
+    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, MapItems),
+    *(numpy.dtype(code).type for code in "bhilqBHILQefd"),
 }
 
 
@@ -186,12 +187,11 @@ def _refuse_losses(values: list[Any], wanted: pyarrow.DataType, is_plain: bool) 
 
 
 def _are_rows_of(values: list[Any], wanted: pyarrow.DataType) -> bool:
-    """Are these NumPy's rows, for a list of floats? Arrow copies those whole."""
-    return (
-        is_list(wanted)
-        and types.is_floating(wanted.value_type)
-        and all(v is None or (type(v) is numpy.ndarray and v.ndim == 1) for v in values)
-    )
+    """Are these NumPy's rows, of numbers that lose no fraction? Arrow copies those whole."""
+    item = wanted.value_type if is_list(wanted) else pyarrow.null()
+    kinds = "f" if types.is_floating(item) else "iu" if types.is_integer(item) else ""
+    rows = (value for value in values if value is not None)
+    return all(type(r) is numpy.ndarray and r.ndim == 1 and r.dtype.kind in kinds for r in rows)
 
 
 def _only(kind: Any, values: list[Any]) -> Iterator[Any]:
