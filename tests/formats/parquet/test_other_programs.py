@@ -88,7 +88,7 @@ def test_pyarrow_reads_our_table(ours):
 
 def test_duckdb_reads_our_table(ours):
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        found = database.read_parquet(f"{ours}/*/*.parquet")
+        found = database.read_parquet(f"{ours}/*/*.parquet", hive_partitioning=True)
         assert in_order(found.to_arrow_table().to_pylist()) == ROWS
 
 
