@@ -98,7 +98,7 @@ def round_trips(bench: Bench) -> None:
         outputs.append(f"{root}/output-{len(outputs)}")
         output = TextOutputFormat(outputs[-1], storage_options=options)
         source = TextInputFormat(folder / "lines", block_size=len(LINE))
-        return len(Job(source, _count, output=output).run(client).output_files)
+        return len(Job(source, _count, output=output, num_reducers=0).run(client).output_files)
 
     def cat() -> int:
         command = [sys.executable, "-m", "mr_dask", "cat", outputs[-1]]
