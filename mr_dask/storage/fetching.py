@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias, cast
-from weakref import WeakKeyDictionary
 
 from fsspec.implementations.arrow import ArrowFSWrapper
 
@@ -14,8 +13,6 @@ from mr_dask.storage.location import Location, unwrapped
 
 # The bytes, and fsspec's `info` of the file that they came from, if the answer tells that too.
 Fetched: TypeAlias = tuple[bytes, Mapping[str, Any] | None]
-
-_locks: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
 
 async def fetch(location: Location, wanted: range) -> Fetched:
@@ -30,17 +27,20 @@ async def fetch(location: Location, wanted: range) -> Fetched:
 
 
 def fetch_blocking(location: Location, wanted: range) -> bytes:
-    fs, options = location.fs, dict[str, Any]()
+    fs = location.fs
     if "sftp" in location.protocols:
         with fs.open(location.path, "rb") as file:
             # `read` would wait for each 32 KiB in turn.
             return b"".join(file.readv([(wanted.start, len(wanted))]))
     if "ftp" in location.protocols:
         return _from_ftp(fs.ftp, location.path, wanted)
-    if "webhdfs" in location.protocols:
-        options["block_size"] = 1  # Or it reads a block beyond the range, whatever its cache_type.
-    elif isinstance(unwrapped(location).fs, ArrowFSWrapper):
-        options["seekable"] = True  # Or a range from 0 seeks in a stream that cannot.
+    if isinstance(unwrapped(location).fs, ArrowFSWrapper):
+        # Its `cat_file` seeks in a stream that cannot, or in older releases ignores the range.
+        with fs.open(location.path, "rb") as file:
+            file.seek(wanted.start)
+            return bytes(file.read(len(wanted)))
+    # fsspec's WebHDFS reads a block beyond each range, whatever its cache_type.
+    options = {"block_size": 1} if "webhdfs" in location.protocols else {}
     return cast(bytes, fs.cat_file(location.path, start=wanted.start, end=wanted.stop, **options))
 
 
@@ -61,7 +61,8 @@ def taking_turns(location: Location) -> Iterator[None]:
         yield
         return
     stored = unwrapped(location)
-    with _locks.setdefault(stored.fs, threading.RLock()):
+    # Kept on the filesystem itself, since two that have a connection each can compare equal.
+    with vars(stored.fs).setdefault("_mr_dask_lock", threading.RLock()):
         try:
             if "ftp" in stored.protocols:
                 stored.fs.ftp.voidcmd("NOOP")  # fsspec takes a goodbye for a missing file.

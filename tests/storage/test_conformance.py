@@ -22,6 +22,8 @@ from mr_dask.protocol.commit import claim
 from mr_dask.protocol.reading import read_split
 from mr_dask.storage.location import redact
 
+pytestmark = pytest.mark.compatibility
+
 WRITTEN = ("local", "s3", "gcs", "hdfs")
 LISTED = (*WRITTEN, "memory", "arrow", "sftp", "ftp")
 READ = (*LISTED, "http")
