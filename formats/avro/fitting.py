@@ -2,27 +2,13 @@
 
 import datetime
 import decimal
-import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from mr_dask.core.plain import MapItems, plain
 
-_PLAIN_TYPES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
-
-
-def fields_with_times(schema: Mapping[str, Any]) -> list[str]:
-    """The fields of a record that may hold a datetime, which fastavro could change unasked."""
-    if not re.search('"logicalType": "(timestamp|date)', json.dumps(schema, default=str)):
-        return []
-    # A field may name a type that another one defines.
-    return [
-        name
-        for name, kind in _field_types(schema).items()
-        if not all(branch in _PLAIN_TYPES for branch in _branches(kind))
-    ]
+_FIT_AS_THEY_ARE = frozenset([type(None), bool, float, str, bytes, datetime.date])
 
 
 @dataclass(frozen=True)
@@ -33,7 +19,8 @@ class _Union:
     item: Any
     map_value: Any
     is_decimal: bool
-    drops_time_of_day: bool
+    has_date: bool
+    has_timestamp: bool
 
 
 class Fitter:
@@ -44,6 +31,10 @@ class Fitter:
         self._unions: dict[int, _Union] = {}
         self._types = _field_types(schema)
 
+    def fields_with_times(self) -> list[str]:
+        """Those that may hold a datetime, which fastavro could change unasked."""
+        return [name for name, kind in self._types.items() if self._has_times(kind, set())]
+
     def fitted(self, row: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
         """A copy of the row, with these fields fitted."""
         row = dict(row)
@@ -53,11 +44,11 @@ class Fitter:
         return row
 
     def _fitted(self, value: Any, kind: Any) -> Any:
-        if value is None or isinstance(value, str | bytes | float):
+        if type(value) in _FIT_AS_THEY_ARE:
             return value
         union = self._unions.get(id(kind)) or self._union_of(kind)
         if isinstance(value, datetime.datetime):
-            if union.drops_time_of_day:
+            if union.has_date and not union.has_timestamp:
                 raise TypeError("a datetime is not a date")
             # fastavro would take a naive one for this machine's local time.
             return value if value.tzinfo else value.replace(tzinfo=datetime.UTC)
@@ -81,6 +72,14 @@ class Fitter:
             return [self._fitted(item, union.item) for item in items]
         return items
 
+    def _has_times(self, kind: Any, seen: set[int]) -> bool:
+        if kind is None or id(kind) in seen:
+            return False
+        seen.add(id(kind))
+        union = self._union_of(kind)
+        inner = [union.item, union.map_value, *(k for r in union.records for k in r.values())]
+        return union.has_date or union.has_timestamp or any(self._has_times(k, seen) for k in inner)
+
     def _union_of(self, kind: Any) -> _Union:
         branches = [self._named.get(b, b) if isinstance(b, str) else b for b in _branches(kind)]
         full = [b if isinstance(b, dict) else {"type": b} for b in branches if b != "null"]
@@ -90,7 +89,8 @@ class Fitter:
             item=by_name.get("array", {}).get("items"),
             map_value=by_name.get("map", {}).get("values"),
             is_decimal=list(by_name) == ["decimal"],
-            drops_time_of_day="date" in by_name and not any("timestamp" in n for n in by_name),
+            has_date="date" in by_name,
+            has_timestamp=any("timestamp" in name for name in by_name),
         )
         return union
 

@@ -11,7 +11,7 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import OutputError, UsageError
 from mr_dask.core.sizes import KIB
-from mr_dask.formats.avro.fitting import Fitter, fields_with_times
+from mr_dask.formats.avro.fitting import Fitter
 from mr_dask.formats.avro.input import AVRO_CODECS, import_fastavro
 from mr_dask.formats.avro.schema import fields_to_fit, schema_of
 from mr_dask.formats.common.row_buffer import Chunk, RowBuffer
@@ -87,7 +87,7 @@ class _Writer(RecordWriter[Any, Any]):
             fastavro.validation.validate, schema=parsed, disable_tuple_notation=True
         )
         self._fitter = Fitter(parsed, named)
-        self._fields_with_times = fields_with_times(schema)
+        self._fields_with_times = self._fitter.fields_with_times()
         # By default, fastavro drops the fields that the schema lacks.
         options = {"strict_allow_default": True, "disable_tuple_notation": True}
         self._file = fastavro.write.Writer(

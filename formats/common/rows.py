@@ -5,6 +5,8 @@ from typing import Any
 
 from mr_dask.core.errors import OutputError, UsageError
 
+_WITH_FIELDS = dict, tuple
+
 
 def parse_columns(columns: Sequence[str] | None) -> tuple[str, ...] | None:
     if columns is None:
@@ -32,8 +34,12 @@ def pair_to_row(key: Any, value: Any) -> dict[str, Any]:
     `value_0`, `value_1`, ..., and anything else one column, `key` or `value`. A key of None is
     left out beside a value that names its own fields.
     """
+    if key is None and isinstance(value, dict):
+        return value
+    if not (isinstance(key, _WITH_FIELDS) or isinstance(value, _WITH_FIELDS)):
+        return {"key": key, "value": value}
     value_columns = _columns(value, "value")
-    if key is None and (isinstance(value, dict) or _is_named_tuple(value)):
+    if key is None and _is_named_tuple(value):
         return value_columns
     key_columns = _columns(key, "key")
     row = key_columns | value_columns

@@ -188,9 +188,11 @@ class _CsvWriter(RecordWriter[Any, Any]):
 
 
 def _spelt(cell: Any) -> Any:
-    if isinstance(cell, bytes | bytearray):
+    if isinstance(cell, (list, tuple, dict)):
+        return text_of(cell)
+    if isinstance(cell, (bytes, bytearray)):
         return cell.decode()
-    return cell if isinstance(cell, str | Number) else text_of(cell)
+    return cell if isinstance(cell, (str, Number)) else text_of(cell)
 
 
 def _as_text(cell: Any) -> Any:

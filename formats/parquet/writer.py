@@ -105,6 +105,7 @@ class PartWriter(RecordWriter[Any, Any]):
 
     def __init__(self, stream: BinaryIO, format: PartFormat, attempt: Attempt) -> None:
         self.contents = Contents()
+        self._last_types: list[type] = []
         self._stream = stream
         self._format = format
         self._budget = attempt.memory_budget
@@ -149,7 +150,12 @@ class PartWriter(RecordWriter[Any, Any]):
                     f"{brief(value)}.\nYield None as the key to partition by the column, "
                     "or give partition_by (--partition-by) a name that is not a column's."
                 )
-            self.contents.folder_types.add((name, folder_type(value)))
+        # A part is one folder's, so its keys differ at most in type, as 7 and "7" do.
+        if (seen := list(map(type, fields))) != self._last_types:
+            self._last_types = seen
+            self.contents.folder_types.update(
+                zip(self._format.folders, map(folder_type, fields), strict=True)
+            )
         return row
 
 
