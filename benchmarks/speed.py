@@ -1,11 +1,12 @@
 """Word count in its variations, each against a baseline that runs in turn with it."""
 
-import os
+import compileall
 import shlex
 import sys
 from functools import partial
 from pathlib import Path
 
+import mr_dask.formats
 from benchmarks import answers, data, jobs
 from benchmarks.harness import Bench, Trial, sorted_records, word_counts
 from benchmarks.processes import run_process
@@ -13,14 +14,9 @@ from mr_dask.core.sizes import GIB
 from mr_dask.formats import CombineFileInputFormat, CsvInputFormat
 
 COPIES = 8
+TINY_COPIES = 0.0001
 MAX_SPLIT = "mapreduce.input.fileinputformat.split.maxsize"
 
-BARE_CLUSTER = """
-from distributed import Client, LocalCluster
-options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-with LocalCluster(%d, **options) as cluster, Client(cluster):
-    pass
-"""
 AWK_MAPPER = r'{ for (i = 1; i <= NF; i++) print $i "\t1" }'
 # Joining "" makes awk compare 1 and 1.0 as text.
 AWK_REDUCER = (
@@ -117,27 +113,37 @@ def streaming(bench: Bench) -> None:
 
 
 def tiny(bench: Bench) -> None:
-    """Word count of 4 kB, on a running cluster and as a whole process.
-
-    The bare cluster starts Dask's dashboard, as it does by default, and `job.run()` does not.
-    """
-    copies = 0.0001
+    """Word count of 4 kB on a running cluster."""
+    copies = TINY_COPIES
     with bench.cluster() as client:
         job = partial(jobs.word_count, jobs.lines(data.text(copies)))
         trials = {"on a running cluster": bench.trial(client, job, word_counts(copies))}
         (running,) = bench.compare(trials, 5 * bench.repeats)
     bench.target("Tiny job on a running cluster", running, at_most=0.15, unit="s")
 
-    def bare() -> float:
-        with bench.folder() as folder:
-            script = BARE_CLUSTER % len(os.sched_getaffinity(0))
-            return run_process([sys.executable, "-c", script], folder).seconds
 
-    example = [sys.executable, "-m", "mr_dask.examples.wordcount"]
-    ours = _whole_process(bench, copies, lambda *paths: [*example, *paths])
-    floor, whole = bench.compare({"a bare LocalCluster": bare, "as a whole process": ours})
-    claim = "Tiny job as a whole process: time beyond a bare LocalCluster"
-    bench.target(claim, whole - floor, at_most=0.5, unit="s")
+def start(bench: Bench) -> None:
+    """Word count of 4 kB on a cluster of its own, start to exit, against `import distributed`."""
+
+    def importing() -> float:
+        with bench.folder() as folder:
+            return run_process([sys.executable, "-c", "import distributed"], folder).seconds
+
+    def script(source: Path, output: Path) -> list[object]:
+        return [sys.executable, "-m", "mr_dask.examples.wordcount", source, output]
+
+    def command(source: Path, output: Path) -> list[object]:
+        return [sys.executable, "-m", "mr_dask", "run", "wordcount", "-i", source, "-o", output]
+
+    # As pip does on installing. A checkout under PYTHONDONTWRITEBYTECODE would time the compiler.
+    for package in (mr_dask, mr_dask.formats):
+        compileall.compile_dir(package.__path__[0], quiet=1)
+    ways = {"a script": script, "the command": command}
+    trials = {name: _whole_process(bench, TINY_COPIES, way) for name, way in ways.items()}
+    floor, *times = bench.compare({"import distributed": importing, **trials}, 3 * bench.repeats)
+    for name, seconds in zip(ways, times, strict=True):
+        claim = f"Tiny job from {name}: time against importing distributed"
+        bench.target(claim, seconds / floor, at_most=2)
 
 
 def balance(bench: Bench) -> None:

@@ -16,6 +16,7 @@ BENCHMARKS = {
         floors.index_alone,
         speed.batch,
         speed.tiny,
+        speed.start,
         speed.gzip,
         speed.csv,
         speed.small_files,

@@ -48,7 +48,8 @@ class Job(JobDescription):
             JobFailedError: A task failed for good. Other MapReduceErrors come before any task
                 has run, or from the commit.
         """
-        return run_to_end(compile_job(self), Deployment(scheduler))
+        with Deployment(scheduler).head_start() as deployment:
+            return run_to_end(compile_job(self), deployment)
 
     def submit(self, scheduler: Any = None) -> RunningJob:
         """As `run`, but it returns at once. A LocalCluster started for it has a dashboard."""

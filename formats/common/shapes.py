@@ -16,8 +16,6 @@ from itertools import chain, repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
-import numpy
-
 from mr_dask.core.plain import MapItems, plain
 from mr_dask.core.showing import brief
 
@@ -183,6 +181,8 @@ def _wider_kind(a: str | None, b: str | None) -> str | None:
 @lru_cache(maxsize=256)
 def _measure_of(kind: type) -> Callable[[Sequence[Any]], Shape]:
     """What gives the shape of values that all have this type."""
+    import numpy
+
     if kind is numpy.ndarray:
         return _of_arrays
     if issubclass(kind, numpy.number) and _is_arrows_too(numpy.dtype(kind)):
@@ -213,6 +213,8 @@ def _of_foreign(values: Sequence[Any]) -> Shape:
 
 def _of_fine_time(time: Any) -> Shape | None:
     """`plain` leaves a time as it is only if it has nanoseconds."""
+    import numpy
+
     if isinstance(time, datetime.datetime):
         return _of_datetimes([time])
     if isinstance(time, numpy.datetime64):
@@ -235,6 +237,8 @@ def _is_arrows_too(dtype: Any) -> bool:
 
 
 def _of_numbers(dtype: Any, arrays: Sequence[Any]) -> Shape:
+    import numpy
+
     shape = Shape("float")
     if dtype.kind != "f":
         joined = numpy.concatenate(arrays)

@@ -4,7 +4,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from mr_dask.cli.options import RunOptions
-from mr_dask.cli.progress import progress_display
 from mr_dask.cli.terminal import print_pairs, tell
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.compile import compile_job
@@ -47,10 +46,11 @@ def _run(job: Job, options: RunOptions) -> JobResult:
     deployment = Deployment(
         options.scheduler, is_watched=not options.quiet, local_workers=options.workers
     )
-    # A debugger needs the terminal to itself.
-    if options.quiet or deployment.is_synchronous:
-        return run_to_end(compile_job(job), deployment)
-    return _follow(RunningJob(compile_job(job), deployment))
+    with deployment.head_start():
+        # A debugger needs the terminal to itself.
+        if options.quiet or deployment.is_synchronous:
+            return run_to_end(compile_job(job), deployment)
+        return _follow(RunningJob(compile_job(job), deployment))
 
 
 def _follow(running: RunningJob) -> JobResult:
@@ -63,6 +63,8 @@ def _follow(running: RunningJob) -> JobResult:
 
 
 def _show_progress(running: RunningJob) -> JobResult:
+    from mr_dask.cli.progress import progress_display  # Loading rich need not hold up the cluster.
+
     link = None
     with progress_display() as display:
         while True:

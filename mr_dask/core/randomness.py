@@ -7,6 +7,7 @@ counting on just that, so those are copied like any other value.
 
 import copy
 import functools
+import os
 import random
 import sys
 from contextlib import suppress
@@ -16,7 +17,10 @@ from mr_dask.core.sizes import MIB
 
 T = TypeVar("T")
 
-_STATE_AT_IMPORT = random.getstate()
+# Python's generator as it was before the script ran. A fork seeds it anew.
+_unseeded = random.Random()
+_unseeded.setstate(random.getstate())
+os.register_at_fork(after_in_child=lambda: _unseeded.setstate(random.getstate()))
 # Eight million floats, which take a fifth of a second to draw again.
 _MEBIBYTES_SEARCHED = 64
 
@@ -35,8 +39,7 @@ def is_seeded(hidden: Any) -> bool:
     if not isinstance(hidden, random.Random):
         return sys.modules["numpy.random"].get_bit_generator().seed_seq is None
     # Seeding leaves no mark here, but it does leave the sequence that the process began with.
-    upcoming, original, drawn = copy.copy(hidden).randbytes(16), random.Random(), b""
-    original.setstate(_STATE_AT_IMPORT)
+    upcoming, original, drawn = copy.copy(hidden).randbytes(16), copy.copy(_unseeded), b""
     for _ in range(_MEBIBYTES_SEARCHED):
         if upcoming in (drawn := drawn[-len(upcoming) :] + original.randbytes(MIB)):
             return False

@@ -74,7 +74,7 @@ def test_help_and_plan_import_nothing_heavy(arguments):
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
-    assert not imported & {"distributed", "pyarrow", "matplotlib", "pandas"}
+    assert not imported & {"distributed", "numpy", "pyarrow", "matplotlib", "pandas"}
 
 
 def test_a_reader_that_leaves_early_is_no_error():

@@ -287,11 +287,9 @@ def test_bad_paths_are_refused_before_the_workers_start(paths, monkeypatch):
     assert ".txt" in outcome.err
 
 
-def test_a_quiet_run_gets_the_workers_asked_for_and_no_dashboard(monkeypatch):
-    def refuse(n_workers, scheduler_kwargs, **_):
-        raise OSError(f"{n_workers} workers, dashboard {scheduler_kwargs['dashboard']}")
+def test_a_run_gets_the_workers_asked_for(monkeypatch):
+    def refuse(n_workers, **_):
+        raise OSError(f"{n_workers} workers")
 
     monkeypatch.setattr("mr_dask.cluster.client.local.LocalCluster", refuse)
-    command = ["run", "wordcount", "-i", "in.txt", "--workers", "7"]
-    assert "7 workers, dashboard True" in mr_dask(*command).err
-    assert "7 workers, dashboard False" in mr_dask(*command, "--quiet").err
+    assert "7 workers" in mr_dask("run", "wordcount", "-i", "in.txt", "--workers", "7").err

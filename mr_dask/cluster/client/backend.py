@@ -50,7 +50,10 @@ class DaskBackend(Backend):
         self._scheduler = deployment.scheduler if is_chosen else current_scheduler()
         self._local_workers: int = deployment.local_workers or CPU_COUNT
         self._local_cluster = partial(
-            local_cluster, self._local_workers, dashboard=deployment.is_watched
+            local_cluster,
+            self._local_workers,
+            dashboard=deployment.is_watched,
+            fork_server=deployment.fork_server,
         )
         self._closing = ExitStack()
         self._connection: RunConnection | None = None

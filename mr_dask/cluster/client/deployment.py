@@ -1,8 +1,13 @@
 """Where a job is asked to run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
+
+from mr_dask.cluster.client.fork_server import ForkServer
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,25 @@ class Deployment:
     workers: Sequence[str] | None = None
     is_watched: bool = False
     local_workers: int | None = None
+    fork_server: ForkServer = field(default_factory=ForkServer)
 
     @property
     def is_synchronous(self) -> bool:
         return isinstance(self.scheduler, str) and self.scheduler == "synchronous"
+
+    @contextmanager
+    def head_start(self) -> Iterator["Deployment"]:
+        """Around a whole run: lets a cluster of our own import Dask while this process does."""
+        with closing(self.fork_server):
+            if self.scheduler is None and (self.local_workers or not _has_current_scheduler()):
+                self.fork_server.start()
+            yield self
+
+
+def _has_current_scheduler() -> bool:
+    """As far as can be told without importing Dask."""
+    if "distributed" not in sys.modules:
+        return "DASK_SCHEDULER_ADDRESS" in os.environ
+    from mr_dask.cluster.client.connect import current_scheduler
+
+    return current_scheduler() is not None
