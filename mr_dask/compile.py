@@ -13,17 +13,32 @@ from mr_dask.description import JobDescription, in_order, inputs_of
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import TotalOrderPartitioner
 from mr_dask.tasks.program import JobParts, Program, Stage, Step
+from mr_dask.tasks.sinks import OutputSink, RecordsSink, SampleSink, ShuffleSink, Sink
+from mr_dask.tasks.sources import ShuffleSource, Source, SplitSource
 
 
 @dataclass(frozen=True)
 class _Flow:
-    """A stage that has yet to meet its sink."""
+    """A stage that has yet to meet its sink: its last step, and the flow that this draws from.
 
-    source: InputFormat[Any, Any] | int
-    steps: tuple[Step, ...] = ()
+    It is not `counted` where it only repeats what another flow does.
+    """
+
+    before: _Flow | Source
+    step: Step | None = None
+    counted: bool = True
 
     def uncounted(self) -> _Flow:
-        return _Flow(self.source, tuple(replace(step, counted=False) for step in self.steps))
+        return _Flow(self, counted=False)
+
+    def into(self, sink: Sink) -> Stage:
+        steps, counted = [], True
+        flow: _Flow | Source = self
+        while isinstance(flow, _Flow):
+            counted = counted and flow.counted
+            steps += [replace(flow.step, counted=counted)] if flow.step else []
+            flow = flow.before
+        return Stage(flow, tuple(reversed(steps)), (sink,))
 
 
 def compile_job(last: JobDescription) -> Program:
@@ -33,7 +48,7 @@ def compile_job(last: JobDescription) -> Program:
 
     def flows_from(source: Any) -> list[_Flow]:
         if isinstance(source, InputFormat):
-            return [_Flow(source)]
+            return [_Flow(SplitSource(source))]
         # A job that feeds several others shuffles once. Its reducer runs for each, and counts once.
         flows = outputs[id(source)]
         outputs[id(source)] = [flow.uncounted() for flow in flows]
@@ -43,16 +58,19 @@ def compile_job(last: JobDescription) -> Program:
         jobs.append(_parts_of(job))
         feeds = [(flow, mapper) for source, mapper in inputs_of(job) for flow in flows_from(source)]
         flows = [
-            _Flow(flow.source, (*flow.steps, Step(number, "map", mapper, branch)))
+            _Flow(flow, Step(number, "map", mapper, branch))
             for branch, (flow, mapper) in enumerate(feeds)
         ]
         if job.num_reducers != 0:
             if isinstance(job.partitioner, TotalOrderPartitioner):
-                stages += [Stage(f.source, f.uncounted().steps, "sample") for f in flows]
-            stages += [Stage(flow.source, flow.steps, "shuffle") for flow in flows]
-            flows = [_Flow(number, (Step(number, "reduce", job.reducer),))]
+                stages += [flow.uncounted().into(SampleSink(number)) for flow in flows]
+            prefix = job.group_prefix or 0
+            shuffle = ShuffleSink(number, job.combiner, job.partitioner, prefix)
+            stages += [flow.into(shuffle) for flow in flows]
+            flows = [_Flow(ShuffleSource(number, prefix), Step(number, "reduce", job.reducer))]
         outputs[id(job)] = flows
-    stages += [Stage(flow.source, flow.steps, "result") for flow in flows_from(last)]
+    sink = RecordsSink(number) if last.output is None else OutputSink(number, last.output)
+    stages += [flow.into(sink) for flow in flows_from(last)]
     return Program(tuple(jobs), tuple(stages))
 
 
@@ -60,10 +78,7 @@ def _parts_of(job: JobDescription) -> JobParts:
     return JobParts(
         name=job.name or _default_name(job),
         output=job.output,
-        combiner=job.combiner,
-        partitioner=job.partitioner,
         num_reducers=job.num_reducers,
-        group_prefix=job.group_prefix or 0,
         files=tuple(map(str, job.files)),
         max_attempts=job.max_attempts,
         speculative=job.speculative,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, TypeVar
 
 from mr_dask.core.functions import AnyMapper, AnyReducer
@@ -70,3 +70,23 @@ def in_order(last: J) -> list[J]:
             job = stack.pop()
             ordered[id(job)] = job
     return list(ordered.values())
+
+
+def rewrite_chain(
+    last: J, change_job: Callable[[J], J], change_format: Callable[[Any], Any] = lambda same: same
+) -> J:
+    """A chain with each job and each input format changed once, however many jobs read it."""
+    changed: dict[int, Any] = {}
+
+    def new(source: Any) -> Any:
+        if id(source) not in changed:
+            changed[id(source)] = change_format(source)
+        return changed[id(source)]
+
+    for job in in_order(last):
+        if isinstance(job.input, MultipleInputs):
+            source = MultipleInputs((new(each), mapper) for each, mapper in job.input.inputs)
+        else:
+            source = new(job.input)
+        changed[id(job)] = rewritten = change_job(replace(job, input=source))
+    return rewritten

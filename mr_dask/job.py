@@ -14,6 +14,8 @@ from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.result import JobResult, SplitPlan
 from mr_dask.running import RunningJob, run_to_end
+from mr_dask.tasks.sinks import SampleSink
+from mr_dask.tasks.sources import SplitSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +34,11 @@ class Job(JobDescription):
         from dask.system import CPU_COUNT
 
         context = PlanContext(CPU_COUNT if parallelism is None else parallelism, estimate=True)
-        sources = (stage.source for stage in compile_job(self).stages if stage.sink != "sample")
-        plans = [make_plan(source, context) for source in sources if not isinstance(source, int)]
+        plans = [
+            make_plan(stage.source.format, context)
+            for stage in compile_job(self).stages
+            if isinstance(stage.source, SplitSource) and not isinstance(stage.sink, SampleSink)
+        ]
         splits = [split for plan in plans for split in plan.splits]
         return SplitPlan(splits, context.parallelism, [f for plan in plans for f in plan._layouts])
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import atexit
 import threading
-import uuid
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from mr_dask.cluster.client.deployment import Deployment
-from mr_dask.core.errors import UsageError
+from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.core.history import Progress
 from mr_dask.core.settings import load_settings
 from mr_dask.result import JobResult
@@ -26,20 +25,34 @@ refusal: ContextVar[str] = ContextVar("refusal", default="")
 class RunningJob:
     """A submitted job. If it is still running when Python exits, it is cancelled."""
 
-    def __init__(self, program: Program, deployment: Deployment) -> None:
-        self._driver = _make_driver(program, deployment)
+    def __init__(
+        self, program: Program, deployment: Deployment, caller_waits: bool = False
+    ) -> None:
+        _check_may_run()
         self._ended = threading.Event()
         self._outcome: JobResult | BaseException
+        self._last_progress = Progress("failed")
+        self._driver: Driver | None = None
+        try:
+            self._driver = driver = _make_driver(program, deployment, caller_waits)
+        except MapReduceError as error:  # Like the job's other errors, it is for whoever waits.
+            self._outcome = error
+            self._ended.set()
+            return
         atexit.register(self._stop)
-        threading.Thread(target=self._run, name="mr-dask driver", daemon=True).start()
+        threading.Thread(
+            target=self._run, args=[driver], name="mr-dask driver", daemon=True
+        ).start()
 
     @property
     def progress(self) -> Progress:
-        return self._driver.progress
+        driver = self._driver
+        return driver.progress if driver else self._last_progress
 
     def cancel(self) -> None:
         """Stop the job, unless it is already committing. `wait_for_completion` sees it end."""
-        self._driver.cancel()
+        if driver := self._driver:
+            driver.cancel()
 
     def wait_for_completion(self, timeout: float | None = None) -> JobResult:
         """The result, or the job's error. After a TimeoutError the job is still running."""
@@ -57,11 +70,13 @@ class RunningJob:
 
         return progress_html(self.progress)
 
-    def _run(self) -> None:
+    def _run(self, driver: Driver) -> None:
         try:
-            self._outcome = self._driver.run()
+            self._outcome = driver.run()
         except BaseException as error:
             self._outcome = error
+        # A caller may keep this object for long, and the driver holds the whole job.
+        self._last_progress, self._driver = driver.progress, None
         atexit.unregister(self._stop)
         self._ended.set()
 
@@ -73,9 +88,10 @@ class RunningJob:
 
 def run_to_end(program: Program, deployment: Deployment) -> JobResult:
     if deployment.is_synchronous:
-        return _make_driver(program, deployment).run()
+        _check_may_run()
+        return _make_driver(program, deployment, caller_waits=True).run()
     # On its own thread, the driver cannot be interrupted halfway through a clean-up or commit.
-    running = RunningJob(program, deployment)
+    running = RunningJob(program, deployment, caller_waits=True)
     try:
         return running.wait_for_completion()
     except KeyboardInterrupt:
@@ -83,17 +99,22 @@ def run_to_end(program: Program, deployment: Deployment) -> JobResult:
         raise
 
 
-def _make_driver(program: Program, deployment: Deployment) -> Driver:
-    if reason := refusal.get():
-        raise UsageError(reason)
-
+def _make_driver(program: Program, deployment: Deployment, caller_waits: bool) -> Driver:
+    """On the caller's thread, so that the job and the settings are those of this moment."""
     from mr_dask.driver.driver import Driver
+    from mr_dask.tasks.shipping.run_spec import own_run_spec, packed_run_spec
 
-    run_id, settings = uuid.uuid4().hex, load_settings()
     if deployment.is_synchronous:
         from mr_dask.driver.synchronous import SynchronousBackend
 
-        return Driver(program, run_id, settings, SynchronousBackend(run_id, settings))
+        return Driver(own_run_spec(program), SynchronousBackend())
     from mr_dask.cluster.client.backend import DaskBackend
 
-    return Driver(program, run_id, settings, DaskBackend(run_id, settings, deployment))
+    spec = packed_run_spec(program)
+    return Driver(spec if caller_waits else spec.apart_from_caller(), DaskBackend(deployment))
+
+
+def _check_may_run() -> None:
+    if reason := refusal.get():
+        raise UsageError(reason)
+    load_settings()

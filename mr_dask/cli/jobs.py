@@ -19,7 +19,7 @@ from mr_dask.cli.formats import (
 from mr_dask.cli.job_file import load_job_file
 from mr_dask.cli.options import InputOptions, JobOptions, OutputOptions, SplitOptions, given
 from mr_dask.core.errors import UsageError
-from mr_dask.description import in_order
+from mr_dask.description import rewrite_chain
 from mr_dask.job import Job
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions
 from mr_dask.protocol.file_output import FileOutputFormat
@@ -69,16 +69,7 @@ def job_to_plan(
 
 
 def _changed_throughout(last: Job, files: Sequence[str] = (), **settings: Any) -> Job:
-    """Every job of a chain gets the settings. One that feeds several stays one job."""
-    changed: dict[int, Job] = {}
-    for job in in_order(last):
-        source = changed.get(id(job.input), job.input)
-        if isinstance(source, formats.MultipleInputs):
-            source = formats.MultipleInputs(
-                (changed.get(id(each), each), mapper) for each, mapper in source.inputs
-            )
-        changed[id(job)] = replace(job, input=source, files=(*job.files, *files), **settings)
-    return changed[id(last)]
+    return rewrite_chain(last, lambda job: replace(job, files=(*job.files, *files), **settings))
 
 
 def _changed_input(

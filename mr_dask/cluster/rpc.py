@@ -5,6 +5,7 @@ own shuffle uses them. This is the only module that touches them.
 """
 
 import asyncio
+import contextvars
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -15,13 +16,28 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
 
+# By server and name, since one process can hold several servers.
+_handlers: dict[tuple[str, str], Callable[..., Awaitable[Any]]] = {}
+
+
+def run_name(run_id: str) -> str:
+    """Of its plugin, its handlers and its folders."""
+    return f"mr-dask-{run_id}"
+
 
 def serve(server: Scheduler | Worker, name: str, handler: Callable[..., Awaitable[Any]]) -> None:
-    server.handlers[name] = handler
+    key = server.address, name
+
+    # Dask keeps every handler that it has called for good, so the one that it sees holds no state.
+    async def dispatch(**arguments: Any) -> Any:
+        return await found(**arguments) if (found := _handlers.get(key)) else None
+
+    _handlers[key], server.handlers[name] = handler, dispatch
 
 
 def stop_serving(server: Scheduler | Worker, name: str) -> None:
     server.handlers.pop(name, None)
+    _handlers.pop((server.address, name), None)
 
 
 async def call_scheduler(caller: Client | Worker, handler: str, **arguments: Any) -> Any:
@@ -38,7 +54,9 @@ async def call_worker(caller: Worker, address: str, handler: str, **arguments: A
 
 def start_on_loop(owner: Client | Worker, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     try:
-        return asyncio.run_coroutine_threadsafe(coroutine, owner.loop.asyncio_loop)  # type: ignore[union-attr]
+        # A pooled connection keeps the context that opened it, which would hold a task's state.
+        loop = owner.loop.asyncio_loop  # type: ignore[union-attr]
+        return contextvars.Context().run(asyncio.run_coroutine_threadsafe, coroutine, loop)
     except RuntimeError as error:
         coroutine.close()
         raise ConnectionError("its event loop has closed") from error

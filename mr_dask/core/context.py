@@ -46,6 +46,9 @@ class RunCache:
                     self._values[key] = load()
         return cast(T, self._values[key])
 
+    def clear(self) -> None:
+        self._values.clear()
+
 
 @dataclass(eq=False)
 class StepState:

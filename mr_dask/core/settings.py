@@ -1,5 +1,6 @@
 """Limits and time-outs. Each is `mr-dask.<name-with-dashes>` in Dask's configuration."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -46,7 +47,13 @@ class Settings:
     lease: float = field(default=60, metadata=_SECONDS)
 
 
+# On a driver's thread: those of its run, whatever has been configured since.
+settings_in_force: ContextVar[Settings] = ContextVar("settings")
+
+
 def load_settings() -> Settings:
+    if settings := settings_in_force.get(None):
+        return settings
     import dask.config  # Importing dask takes longer than importing all of mr_dask.
 
     given = {}

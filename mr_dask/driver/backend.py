@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from mr_dask.driver.tracker.events import Event, Order
 from mr_dask.tasks.messages import Assignment
-from mr_dask.tasks.program import Program
 from mr_dask.tasks.shipping.pickling import SharedCode
+from mr_dask.tasks.shipping.run_spec import RunSpec
 
 Check: TypeAlias = Callable[[], None]
 
@@ -27,25 +27,24 @@ class Backend(ABC):
     """Serves one run. The times in its events are on this process's monotonic clock.
 
     Attributes:
-        code: Reads the values that attempts have pickled.
         startup_seconds: How long it took to start a cluster, which is not the job's time.
         cause: The latest exception of a task, if tasks run in this process.
     """
 
-    code: SharedCode
     dashboard_link: str | None = None
     startup_seconds: float = 0
     cause: BaseException | None = None
 
     @abstractmethod
-    def load(self, program: Program) -> None: ...
+    def load(self, spec: RunSpec, code: SharedCode, poll: Check) -> None:
+        """First. `code` pickles what is sent. `poll` can end any wait, by raising."""
 
     @abstractmethod
     def parallelism(self) -> int:
         """How many tasks can run at once."""
 
     @abstractmethod
-    def admit_workers(self, checks: Sequence[Check], poll: Check) -> None:
+    def admit_workers(self, checks: Sequence[Check]) -> None:
         """From now on, use the workers that pass these. Raises if one that is here does not."""
 
     @abstractmethod

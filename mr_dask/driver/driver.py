@@ -12,13 +12,12 @@ from typing import Any
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import JobCancelledError, JobFailedError
 from mr_dask.core.history import Progress, RunState
-from mr_dask.core.settings import Settings
+from mr_dask.core.settings import settings_in_force
 from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.graph import TaskGraph
 from mr_dask.driver.history import describe_failure, job_results, owner_of, stage_progress
-from mr_dask.driver.hosts import HostNames
 from mr_dask.driver.limits import JobLimits
-from mr_dask.driver.tracker.events import Event, Launch, Order, Report, Won
+from mr_dask.driver.tracker.events import Event, Launch, Order, Proceed, Report, Won
 from mr_dask.driver.tracker.state import AttemptState, StageState
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.kernel.values import decode_values
@@ -30,8 +29,7 @@ from mr_dask.protocol.split import InputSplit
 from mr_dask.result import JobResult
 from mr_dask.storage.location import locate
 from mr_dask.tasks.messages import Assignment, files_of
-from mr_dask.tasks.program import Program
-from mr_dask.tasks.shipping.side_files import read_side_files
+from mr_dask.tasks.shipping.run_spec import RunSpec
 
 _TICK_SECONDS = 0.1
 
@@ -41,19 +39,22 @@ logger = logging.getLogger(__name__)
 class Driver:
     """`progress` and `cancel` are for other threads."""
 
-    def __init__(self, program: Program, run_id: str, settings: Settings, backend: Backend) -> None:
+    def __init__(self, spec: RunSpec, backend: Backend) -> None:
         self.progress = Progress("starting")
-        self._program, self._settings, self._backend = program, settings, backend
-        output = program.jobs[-1].output
-        self._committer = OutputCommitter() if output is None else output._create_committer(run_id)
-        self._tracker = Tracker(settings)
-        self._limits = JobLimits(program, settings)
-        self._hosts = HostNames()
+        self._spec, self._backend = spec, backend
+        self._program, self._code = spec.open()
+        output = self._program.jobs[-1].output
+        self._committer = (
+            OutputCommitter() if output is None else output._create_committer(spec.run_id)
+        )
+        self._tracker = Tracker(spec.settings)
+        self._limits = JobLimits(self._program, spec.settings)
         self._graph: TaskGraph | None = None
         self._scan_numbers = itertools.count()
         self._started = time.monotonic()
         self._slots = 1
         self._cancelled = False
+        self._has_warned_of_pause = False
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -62,7 +63,11 @@ class Driver:
 
     def run(self) -> JobResult:
         try:
-            with ExitStack() as cleanup, Attempt(settings=self._settings).as_current():
+            with ExitStack() as cleanup:
+                cleanup.callback(
+                    settings_in_force.reset, settings_in_force.set(self._spec.settings)
+                )
+                cleanup.enter_context(Attempt().as_current())
                 cleanup.callback(self._backend.close)
                 cleanup.callback(self._committer.release)
                 try:
@@ -73,6 +78,9 @@ class Driver:
         except BaseException as error:
             cancelled = isinstance(error, JobCancelledError | KeyboardInterrupt)
             self._show("cancelled" if cancelled else "failed")
+            # A format's own error must be of the class that the caller knows, not of our copy.
+            if original := self._code.originals.get(type(error)):
+                error.__class__ = original
             if isinstance(error, JobFailedError):
                 error.result = replace(self._result(), error=str(error))
             raise
@@ -82,13 +90,12 @@ class Driver:
 
     def _run_tasks(self) -> None:
         program, backend = self._program, self._backend
-        backend.load(program)
-        formats = {id(s.source): s.source for s in program.stages if not isinstance(s.source, int)}
+        backend.load(self._spec, self._code, self._stop_if_cancelled)
+        formats = {id(each): each for each in program.formats}
         inputs = [locate(path) for job in program.jobs for path in job.files]
         self._committer.claim([*inputs, *(p for f in formats.values() for p in input_locations(f))])
-        for number, job in enumerate(program.jobs):
-            if job.files:
-                backend.publish(files_of(number), read_side_files(job.files))
+        for job, files in self._spec.side_files.items():
+            backend.publish(files_of(job), files)
 
         context = PlanContext(backend.parallelism(), _runner=self._scan)
         self._show("planning")
@@ -96,7 +103,7 @@ class Driver:
         for key, input_format in formats.items():
             splits[key] = make_plan(input_format, context).splits
             self._committer.check_inputs(input_locations(input_format, splits[key]))
-        self._graph = graph = TaskGraph(program, splits, self._hosts, backend.publish)
+        self._graph = graph = TaskGraph(program, splits, backend.publish)
 
         self._admit_workers([visibility_check(each) for each in splits.values()])
         self._drive(graph.stages, graph.assign, "running")
@@ -106,7 +113,7 @@ class Driver:
         if not self._tracker.workers:
             self._show("starting")
         checks = [*checks, self._committer.visibility_check()]
-        self._backend.admit_workers([check for check in checks if check], self._stop_if_cancelled)
+        self._backend.admit_workers([check for check in checks if check])
 
     def _scan(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         if not items:
@@ -115,16 +122,15 @@ class Driver:
         self._backend.publish(name, function)
         self._admit_workers()
         stage = StageState(-1, "scan", max_attempts=self._program.jobs[0].max_attempts)
-        for _ in items:
-            stage.add_task()
+        for item in items:
+            stage.add_part(item)
 
         def assign(attempt: AttemptState) -> Assignment:
-            return Assignment(
-                attempt.serial, attempt.number, None, (), items[attempt.task.index], name
-            )
+            return Assignment(attempt.serial, attempt.number, attempt.task.spec, shared=name)
 
         self._drive([stage], assign, "planning")
-        return _results_of([stage])
+        winners = (task.winner for task in stage.tasks)
+        return [each.outcome.results[0] for each in winners if each and each.outcome]
 
     def _drive(
         self,
@@ -145,6 +151,8 @@ class Driver:
             if now >= next_show or tracker.finished:
                 next_show = now + _TICK_SECONDS
                 self._show(state)
+                self._limits.check_result_size(self._tracker.running)
+                self._warn_of_pause()
             if failure := tracker.transitions.failure:
                 message = describe_failure(self._program, self._graph, failure)
                 raise JobFailedError(message) from self._backend.cause
@@ -165,9 +173,16 @@ class Driver:
             elif isinstance(decision, Won):
                 self._limits.add(decision.attempt)
             else:
+                if isinstance(decision, Proceed):
+                    self._limits.check_result_size(self._tracker.running)
                 logger.debug("%s", decision)
                 orders.append(decision)
         self._backend.send(dispatches, orders, self._tracker.unplaced)
+
+    def _warn_of_pause(self) -> None:
+        if not self._has_warned_of_pause and (reason := self._tracker.failures.why_all_paused()):
+            self._has_warned_of_pause = True
+            logger.warning("%s", reason)
 
     def _label(self, stage: StageState) -> str:
         # Dask cuts a task's name at the first word that is not all letters.
@@ -182,13 +197,21 @@ class Driver:
         self._stop_if_cancelled()
         self._show("committing")
         result = self._result()
-        results = _results_of([stage for stage in self._tracker.stages if not stage.consumers])
-        if self._program.jobs[-1].output is not None:
-            result.output_files.extend(self._committer.commit(results, result.counters))
+        last = len(self._program.jobs) - 1
+        if self._program.jobs[last].output is None:
+            result.records.extend(self._records_of(last))
         else:
-            for part in results:
-                result.records.extend(decode_values(part, self._backend.code))
+            result.output_files.extend(
+                self._committer.commit(self._results_for(last), result.counters)
+            )
         return replace(result, seconds=time.monotonic() - self._origin)
+
+    def _records_of(self, job: int) -> list[Any]:
+        blocks = itertools.chain.from_iterable(self._results_for(job))
+        return [pair for block in blocks for pair in decode_values(block, self._code)]
+
+    def _results_for(self, job: int) -> list[Any]:
+        return self._graph.results_for(job) if self._graph else []
 
     @property
     def _origin(self) -> float:
@@ -207,8 +230,7 @@ class Driver:
     def _show(self, state: RunState) -> None:
         workers = self._tracker.workers.values()
         self._slots = max(self._slots, sum(worker.slots for worker in workers))
-        running = (attempt for worker in workers for attempt in worker.running.values())
-        stages = stage_progress(self._program, self._tracker.stages, running)
+        stages = stage_progress(self._program, self._tracker.stages, self._tracker.running)
         self.progress = Progress(state, stages, len(workers), self._backend.dashboard_link)
 
 
@@ -219,8 +241,3 @@ def _log(event: Event) -> None:
     for outcome in event.outcomes:
         if problem := outcome.problem:
             logger.info("An attempt on %s ended early: %s", event.worker, problem.summary)
-
-
-def _results_of(stages: Sequence[StageState]) -> list[Any]:
-    winners = (task.winner for stage in stages for task in stage.tasks)
-    return [winner.outcome.result for winner in winners if winner and winner.outcome]

@@ -12,6 +12,7 @@ from mr_dask.driver.tracker.transitions import JobFailure
 from mr_dask.result import JobResult
 from mr_dask.tasks.messages import Failure, Outcome
 from mr_dask.tasks.program import Program
+from mr_dask.tasks.spec import SplitRange
 
 
 def stage_progress(
@@ -70,13 +71,13 @@ def _as_attempts(
     is_scan = task.stage.kind == "scan"
     record = TaskAttempt(
         kind=task.stage.kind,
-        index=task.index,
+        index=task.spec.part,
         attempt=attempt.number,
         status="discarded" if attempt.status == "running" else attempt.status,
         worker=attempt.worker.name,
         start=max(attempt.start - origin, 0),
         end=max(attempt.end - origin, attempt.start - origin, 0),
-        source=graph.describe(task) if graph and not is_scan else "the input, for its splits",
+        source="the input, for its splits" if is_scan else str(task.spec.input),
         input_bytes=task.size,
         cpu_seconds=outcome.cpu_seconds,
         phases=outcome.phases,
@@ -115,7 +116,7 @@ def _as_attempts(
 def _locality(graph: TaskGraph, attempt: AttemptState) -> dict[str, int]:
     if not attempt.task.hosts:
         return {}
-    held = graph.hosts.bytes_held(graph.splits_of(attempt.task)[0])
+    held = graph.hosts.bytes_held(attempt.task.spec.input.splits[0])
     local = max((held.get(host, 0) for host in attempt.worker.hosts), default=0)
     return {
         "DATA_LOCAL_MAPS": int(any(host in attempt.task.hosts for host in attempt.worker.hosts)),
@@ -127,14 +128,14 @@ def _locality(graph: TaskGraph, attempt: AttemptState) -> dict[str, int]:
 def describe_failure(program: Program, graph: TaskGraph | None, failure: JobFailure) -> str:
     if not (task := failure.task):
         return f"The job {program.jobs[-1].name!r} failed. {failure.reason}"
-    job, kind, index = owner_of(program, task.stage), task.stage.kind, task.index
+    job, kind, index = owner_of(program, task.stage), task.stage.kind, task.spec.part
     if graph and kind in ("map", "reduce"):
         blamed = 0 if failure.reason else _step_to_blame(task.failures[-1])
         step = program.stages[task.stage.number].steps[blamed]
         job, kind, index = step.job, step.kind, graph.numbers(task)[blamed]
     name, place = program.jobs[job].name, f"{kind} {index:,}"
-    if graph and task.stage.kind != "scan" and graph.splits_of(task):
-        place += f" ({graph.describe(task)})"
+    if isinstance(task.spec.input, SplitRange):
+        place += f" ({task.spec.input})"
     if failure.reason:
         remedy = "See the workers' logs for why they fail."
         return f"The job {name!r} failed in {place}.\n{failure.reason}\n{remedy}"

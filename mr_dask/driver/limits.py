@@ -1,13 +1,14 @@
 """Limits on a whole job, which no one task can see it pass."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from mr_dask.core.context import too_many_bad_records
 from mr_dask.core.errors import JobFailedError
 from mr_dask.core.settings import Settings
 from mr_dask.driver.tracker.state import AttemptState, TaskState
 from mr_dask.tasks.program import Program
-from mr_dask.tasks.returning import result_too_large
+from mr_dask.tasks.sinks import RecordsSink, result_too_large
 
 
 class JobLimits:
@@ -31,10 +32,16 @@ class JobLimits:
                     f"The job {job.name!r} failed. One of its bad records: "
                     f"{bad_records[0]}\n{too_many_bad_records(job.max_bad_records)}"
                 )
-        if stage.sink == "result" and self._program.jobs[stage.job].output is None:
-            limit = self._settings.max_result_size
-            if self._total(task, None, len(outcome.result)) > limit:
-                raise JobFailedError(str(result_too_large(limit)))
+        if isinstance(stage.sink, RecordsSink):
+            self._total(task, None, sum(map(len, outcome.results[-1])))
+            self.check_result_size(())
+
+    def check_result_size(self, running: Iterable[AttemptState]) -> None:
+        """With what `running` attempts have gathered, so that too much is never sent."""
+        gathered = {each.task: each.vitals.result_bytes for each in running if each.vitals}
+        size = sum(size for task, size in gathered.items() if (task, None) not in self._shares)
+        if self._totals[None] + size > (limit := self._settings.max_result_size):
+            raise JobFailedError(str(result_too_large(limit)))
 
     def _total(self, task: TaskState, limit: int | None, share: int) -> int:
         self._totals[limit] += share - self._shares.pop((task, limit), 0)

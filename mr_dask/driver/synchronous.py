@@ -10,14 +10,13 @@ from typing import Any
 import dask.config
 import psutil
 
-from mr_dask.core.settings import Settings
 from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.tracker.events import Drop, Event, Joined, Order, Report
 from mr_dask.tasks.execution import Execution
 from mr_dask.tasks.messages import PROGRAM
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.program import Program
 from mr_dask.tasks.shipping.pickling import SharedCode
+from mr_dask.tasks.shipping.run_spec import RunSpec
 from mr_dask.tasks.workspace import Workspace, memory_budget
 
 _WORKER = "synchronous"
@@ -32,32 +31,34 @@ class _OwnWorkspace(Workspace):
     def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
         raise ConnectionError("there is no other worker")
 
+    def wait_for_driver(self, monitor: Monitor) -> None:
+        """The driver is this very thread."""
+
 
 class SynchronousBackend(Backend):
     """Nothing is pickled but the values that cross a shuffle."""
 
-    def __init__(self, run_id: str, settings: Settings) -> None:
-        self.code = SharedCode(grows=True)
-        self._run_id, self._settings = run_id, settings
+    def __init__(self) -> None:
         self._published: dict[str, Any] = {}
         self._workspace: _OwnWorkspace | None = None
         self._queue: deque[Dispatch] = deque()
         self._events: list[Event] = [Joined(_WORKER, 1, ("127.0.0.1", os.uname().nodename))]
         self._execution: Execution | None = None
 
-    def load(self, program: Program) -> None:
-        self.publish(PROGRAM, program)
+    def load(self, spec: RunSpec, code: SharedCode, poll: Check) -> None:
+        self._run_id, self._settings, self._code = spec.run_id, spec.settings, code
+        self.publish(PROGRAM, spec.open()[0])
 
     def parallelism(self) -> int:
         return 1
 
-    def admit_workers(self, checks: Sequence[Check], poll: Check) -> None:
+    def admit_workers(self, checks: Sequence[Check]) -> None:
         if self._workspace is None:
             parent = dask.config.get("temporary-directory", None)
             folder = Path(tempfile.mkdtemp(prefix="mr-dask-", dir=parent))
             budget = memory_budget(self._settings, psutil.virtual_memory().total, threads=1)
             self._workspace = _OwnWorkspace(self._run_id, self._settings, _WORKER, folder, budget)
-            self._workspace.published, self._workspace.code = self._published, self.code
+            self._workspace.published, self._workspace.code = self._published, self._code
 
     def publish(self, name: str, value: Any) -> None:
         self._published[name] = value
@@ -66,7 +67,7 @@ class SynchronousBackend(Backend):
         self._queue.extend(dispatches)
         for order in orders:
             if isinstance(order, Drop) and self._workspace:
-                self._workspace.store.drop(order.bin)
+                self._workspace.store.drop(order.shuffle_id)
 
     def receive(self, timeout: float) -> list[Event]:
         events, self._events = self._events, []
@@ -85,4 +86,4 @@ class SynchronousBackend(Backend):
 
     def stop_tasks(self) -> None:
         if self._workspace:
-            self._workspace.store.remove()
+            self._workspace.clear()

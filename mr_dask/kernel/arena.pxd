@@ -3,7 +3,10 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from mr_dask.kernel.buffers cimport Span, span
 
 
-cdef enum Holding:
+cdef extern from *:
+    const uint64_t DIGEST_FACTOR "0x9e3779b97f4a7c15ULL"
+
+cdef enum Form:
     ENCODED
     INTEGER
     REAL
@@ -19,8 +22,9 @@ cdef struct Group:
     Number number
     uint32_t key_size
     uint32_t tail_size
-    uint32_t logged_count
-    uint32_t holding
+    # How many values have joined the first, whether folded or logged.
+    uint32_t later_count
+    uint32_t form
 
 # Sorting moves these, never the groups. A group's handle is its place in the arena, in words.
 cdef struct Entry:
@@ -39,6 +43,10 @@ cdef inline Span key_of(Group* group) noexcept nogil:
 
 cdef inline Span tail_of(Group* group) noexcept nogil:
     return span(<uint8_t*>(group + 1) + group.key_size, group.tail_size)
+
+
+cdef inline uint32_t logged_count(Group* group) noexcept nogil:
+    return group.later_count if group.form == ENCODED else 0
 
 
 cdef inline uint32_t words_of(Group* group) noexcept nogil:

@@ -16,7 +16,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from mr_dask.kernel.arena cimport (
-    ENCODED, INTEGER, REAL, Group, Holding, Number, group_at, key_of,
+    DIGEST_FACTOR, ENCODED, INTEGER, REAL, Group, Form, Number, group_at, key_of,
 )
 from mr_dask.kernel.buffers cimport (
     Buffer, PyUnicode_IS_COMPACT_ASCII, Span, add_overflows, ascii_span, copy_bytes, move_bytes,
@@ -56,7 +56,7 @@ cdef struct Waiting:
     uint32_t hash
     # Where in the table its key is likely to be.
     uint32_t place
-    Holding holding
+    Form form
     Number number
 
 
@@ -70,6 +70,7 @@ cdef class Collector:
     cdef Operation operation
     cdef Router router
     cdef object pickler
+    cdef uint64_t pairs_digest, routes_digest
 
     def __init__(self, Router router not None, combiner, pickler, budget, max_pair_size):
         self.router, self.pickler = router, pickler
@@ -81,6 +82,11 @@ cdef class Collector:
         self.operation = (<Fold>combiner).operation if is_fold else NO_FOLD
         self.trial_pairs = TRIAL_PAIRS if combiner is None else TRIAL_PAIRS_COMBINING
         self.reset()
+
+    @property
+    def digest(self):
+        """Of all the pairs spilled, in order, and of where they went, wherever the spills fell."""
+        return self.pairs_digest ^ self.routes_digest
 
     def add_pairs(self, Calls pairs not None):
         """Take pairs until they end (True), or until it is time to spill (False)."""
@@ -137,11 +143,11 @@ cdef class Collector:
                 keys.write_key(row, self.batch, self.shape, 0)
                 self.end_key()
             if counting:
-                pair.holding, pair.number.integer = INTEGER, constant
+                pair.form, pair.number.integer = INTEGER, constant
             elif values.kind == CONSTANT:
                 self.add_object(values.source)
             elif foldable and not is_null(values, row):
-                pair.holding = INTEGER if values.kind == INTEGERS else REAL
+                pair.form = INTEGER if values.kind == INTEGERS else REAL
                 pair.number.integer = values.words[row]
             else:
                 values.write_value(row, self.batch, self.pickler)
@@ -156,6 +162,7 @@ cdef class Collector:
         cdef Spill spill = Spill.__new__(Spill)
         spill.pairs, spill.is_combined = self.pairs, self.fully_folded
         spill.sort(self.arena, self.log, self.groups, self.router)
+        self.routes_digest += spill.routes_digest
         self.reset()
         return spill
 
@@ -169,7 +176,7 @@ cdef class Collector:
 
     cdef inline Waiting* begin_pair(self) noexcept:
         cdef Waiting* pair = &self.waiting[self.waiting_count]
-        pair.key, pair.holding = self.batch.size(), ENCODED
+        pair.key, pair.form = self.batch.size(), ENCODED
         return pair
 
     cdef inline int add_text_key(self, Span utf8) except -1:
@@ -203,10 +210,10 @@ cdef class Collector:
             if not overflow:
                 if self.operation == NO_FOLD:
                     return put_integer(V_INT, pair.number.integer, self.batch)
-                pair.holding = INTEGER
+                pair.form = INTEGER
                 return 0
         elif type(value) is float and self.operation != NO_FOLD:
-            pair.holding, pair.number.real = REAL, value
+            pair.form, pair.number.real = REAL, value
             return 0
         return put_value(value, self.batch, self.pickler)
 
@@ -222,6 +229,7 @@ cdef class Collector:
 
     cdef int insert_batch(self) except -1:
         cdef size_t at
+        self.hash_batch()
         if self.hashing:
             self.insert_hashed()
         else:
@@ -238,6 +246,20 @@ cdef class Collector:
         )
         return 0
 
+    cdef void hash_batch(self) noexcept:
+        cdef uint8_t* batch = self.batch.data()
+        cdef uint64_t digest = self.pairs_digest, rest
+        cdef Waiting* pair
+        cdef size_t at
+        for at in range(self.waiting_count):
+            pair = &self.waiting[at]
+            pair.hash = table_hash(batch + pair.key, pair.shape - pair.key)
+            rest = 0 if pair.form == ENCODED else pair.number.integer * DIGEST_FACTOR
+            if pair.end - pair.shape > 1:  # More than an empty shape.
+                rest += table_hash(batch + pair.shape, pair.end - pair.shape)
+            digest = (digest << 5 | digest >> 59) * DIGEST_FACTOR + (rest ^ pair.hash)
+        self.pairs_digest = digest
+
     cdef int insert_hashed(self) except -1:
         if 2 * (self.groups + BATCH_PAIRS) > self.slot_mask:
             self.resize_table(2 * (self.slot_mask + 1))
@@ -246,9 +268,7 @@ cdef class Collector:
         cdef Slot* slot
         cdef size_t at
         for at in range(self.waiting_count):
-            pair = &self.waiting[at]
-            pair.hash = table_hash(self.batch.data() + pair.key, pair.shape - pair.key)
-            prefetch(slots + (pair.hash & self.slot_mask))
+            prefetch(slots + (self.waiting[at].hash & self.slot_mask))
         for at in range(self.waiting_count):
             pair = &self.waiting[at]
             pair.place = self.probe(slots, pair.hash, pair.hash)
@@ -285,16 +305,17 @@ cdef class Collector:
         cdef Group* group = group_at(self.arena.data(), handle)
         cdef size_t size = pair.end - pair.value
         cdef uint8_t* to
-        if group.holding == pair.holding != ENCODED and fold(self.operation, group, pair.number):
+        if group.form == pair.form != ENCODED and fold(self.operation, group, pair.number):
+            group.later_count += 1
             return True
         self.fully_folded = False
-        if group.holding != ENCODED or pair.holding != ENCODED:
+        if group.form != ENCODED or pair.form != ENCODED:
             return False
         to = self.log.extend(sizeof(handle) + size)
         memcpy(to, &handle, sizeof(handle))
         move_bytes(to + sizeof(handle), self.batch.data() + pair.value, size)
         group.number.integer += size
-        group.logged_count += 1
+        group.later_count += 1
         return True
 
     cdef uint32_t add_group(self, Waiting* pair) except 0:
@@ -302,8 +323,8 @@ cdef class Collector:
         cdef uint32_t handle = self.arena.size() // 8
         cdef Group* group = <Group*>self.arena.extend((sizeof(Group) + size + 7) // 8 * 8)
         group.key_size, group.tail_size = pair.shape - pair.key, pair.end - pair.shape
-        group.holding, group.logged_count = pair.holding, 0
-        group.number.integer = 0 if pair.holding == ENCODED else pair.number.integer
+        group.form, group.later_count = pair.form, 0
+        group.number.integer = 0 if pair.form == ENCODED else pair.number.integer
         move_bytes(<uint8_t*>(group + 1), self.batch.data() + pair.key, size)
         self.groups += 1
         return handle
@@ -329,7 +350,7 @@ cdef inline bint fold(Operation operation, Group* group, Number value) noexcept:
     """False where only Python's numbers give the right answer: an overflow, or a NaN to compare."""
     cdef Number* held = &group.number
     cdef int64_t total
-    if group.holding == INTEGER:
+    if group.form == INTEGER:
         if operation == ADD:
             if add_overflows(held.integer, value.integer, &total):
                 return False

@@ -93,7 +93,7 @@ cdef class FunctionRouter(Router):
 
     def __init__(self, partitions, group_prefix, partitioner):
         Router.__init__(self, partitions, group_prefix)
-        self.partitioner = partitioner
+        self.partitioner, self.may_vary = partitioner, True
 
     cdef uint32_t route(self, Span key, Span shape) except? 0:
         group_of(key, self.group_prefix)

@@ -10,7 +10,6 @@ class RunWriter:
     def __init__(
         self,
         write: Callable[[bytes], object],
-        offset: int,
         explain: Callable[[OSError], Exception],
         pulse: Pulse,
     ) -> None: ...
@@ -19,8 +18,6 @@ class RunWriter:
     def runs(self) -> array[int]: ...
     @property
     def offset(self) -> int: ...
-    @property
-    def checksum(self) -> int: ...
 
 class Run:
     def __init__(

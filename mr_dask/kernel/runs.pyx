@@ -29,19 +29,19 @@ class CorruptRun(BaseException):
 
 @cython.final
 cdef class RunWriter:
-    """Writes to a file that stands at `offset`, and raises `explain(error)` if that fails.
+    """Writes from `offset` 0, and raises `explain(error)` if that fails.
 
     `runs` has five numbers for each: its partition, 0, its offset, its length, and the length of
-    its largest block. `checksum` covers them all.
+    its largest block.
     """
 
     cdef readonly object runs
-    cdef readonly uint64_t offset, checksum
+    cdef readonly uint64_t offset
     cdef object write, explain
     cdef Pulse pulse
 
-    def __init__(self, write, uint64_t offset, explain, Pulse pulse not None):
-        self.write, self.offset, self.explain, self.pulse = write, offset, explain, pulse
+    def __init__(self, write, explain, Pulse pulse not None):
+        self.write, self.explain, self.pulse = write, explain, pulse
         self.runs = array("Q")
 
     def add(self, blocks):
@@ -52,11 +52,11 @@ cdef class RunWriter:
             if partition != current:
                 self.end_run(current, start, largest)
                 current, start, largest = partition, self.offset, 0
-            self.put_block(partition, block)
+            self.put_block(block)
             largest = max(largest, <uint64_t>len(block))
         self.end_run(current, start, largest)
 
-    cdef int put_block(self, uint64_t partition, bytes block) except -1:
+    cdef int put_block(self, bytes block) except -1:
         cdef Header header = Header(len(block), xxh3_64_intdigest(block))
         beat(self.pulse)
         try:
@@ -65,7 +65,6 @@ cdef class RunWriter:
         except OSError as error:
             raise self.explain(error) from None
         self.offset += sizeof(header) + header.size
-        self.checksum = (self.checksum + partition) * 0x9e3779b97f4a7c15ULL ^ header.checksum
         return 0
 
     cdef int end_run(self, uint64_t partition, uint64_t start, uint64_t largest) except -1:

@@ -9,6 +9,7 @@ from mr_dask.kernel.segments cimport Segment
 
 @cython.final
 cdef class Spill:
+    cdef uint64_t routes_digest
     cdef Buffer arena, entries, logged, block, number
     cdef size_t count, done, logged_done
     cdef Segment unwritten

@@ -4,8 +4,12 @@ cimport cython
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from mr_dask.kernel.arena cimport INTEGER, REAL, Group, group_at, key_of, tail_of, words_of
-from mr_dask.kernel.buffers cimport Span, contents, move_bytes, prefetch, span, take_bytes
+from mr_dask.kernel.arena cimport (
+    DIGEST_FACTOR, INTEGER, REAL, Group, group_at, key_of, logged_count, tail_of, words_of,
+)
+from mr_dask.kernel.buffers cimport (
+    Span, contents, move_bytes, prefetch, span, table_hash, take_bytes,
+)
 from mr_dask.kernel.segments cimport move_segment, put_segment
 from mr_dask.kernel.sorting cimport sort_entries
 from mr_dask.kernel.values cimport V_INT, put_double, put_integer
@@ -34,7 +38,9 @@ cdef class Spill:
             group = group_at(self.arena.data(), handle)
             entries[at].handle = handle
             entries[at].partition = router.route(key_of(group), tail_of(group).take_sized())
-            self.records += 1 + group.logged_count
+            self.records += 1 + logged_count(group)
+            if router.may_vary:
+                self.routes_digest += route_digest(group, entries[at].partition)
             handle += words_of(group)
         with nogil:
             sort_entries(entries, count, self.arena.data())
@@ -57,7 +63,7 @@ cdef class Spill:
             if at + LOOK_AHEAD < self.count:
                 prefetch(group_at(self.arena.data(), entries[at + LOOK_AHEAD].handle))
             group = group_at(self.arena.data(), entries[at].handle)
-            if group.logged_count:
+            if logged_count(group):
                 group.number.integer, total = total, total + group.number.integer
         self.logged.extend(total)
         # In small batches, so that the cache misses of each step overlap.
@@ -117,17 +123,17 @@ cdef class Spill:
         cdef Segment segment
         segment.key, segment.count, segment.values = key_of(group), 1, tail_of(group)
         segment.shape = segment.values.take_sized()
-        if group.holding == INTEGER or group.holding == REAL:
+        if group.form == INTEGER or group.form == REAL:
             self.number.truncate(0)
-            if group.holding == INTEGER:
+            if group.form == INTEGER:
                 put_integer(V_INT, group.number.integer, self.number)
             else:
                 put_double(group.number.real, self.number)
             segment.values = contents(self.number)
-        if not group.logged_count:
+        if not logged_count(group):
             return move_segment(segment, self.block)
         put_segment(segment, self.block)
-        segment.count = group.logged_count
+        segment.count = logged_count(group)
         segment.values = span(
             self.logged.data() + self.logged_done, group.number.integer - self.logged_done
         )
@@ -149,3 +155,11 @@ cdef class Spill:
         if self.unwritten.count:
             return put_segment(segment, self.block)
         return move_segment(segment, self.block)
+
+
+cdef inline uint64_t route_digest(Group* group, uint32_t partition) noexcept:
+    """A term for each of its pairs, so that the sum is the same however they were grouped."""
+    cdef Span key = key_of(group)
+    cdef uint64_t term = (table_hash(key.data, key.size) + (<uint64_t>partition << 32))
+    term *= DIGEST_FACTOR
+    return (term ^ term >> 29) * DIGEST_FACTOR * (<uint64_t>group.later_count + 1)

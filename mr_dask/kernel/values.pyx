@@ -5,7 +5,7 @@ which has `dumps` and `loads`, so that objects which refer to each other still d
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.stdint cimport uint64_t
+from libc.stdint cimport SIZE_MAX, uint64_t
 from libc.string cimport memcpy, memmove
 
 from mr_dask.kernel.buffers cimport (
@@ -195,13 +195,18 @@ def snapshot(value, pickler):
     return get_value(encoded, pickler)
 
 
-def encode_values(values, pickler, size_t limit):
-    """The values one after another, each as it was when it came; None past `limit` bytes."""
+def encode_values(values, pickler, size_t limit, size_t enough=SIZE_MAX):
+    """The values one after another, each as it was when it came; None past `limit` bytes.
+
+    It takes no more values once it has `enough` bytes.
+    """
     cdef Buffer out
     out.set_ceiling(limit)
     try:
         for value in values:
             put_value(value, out, pickler)
+            if out.size() >= enough:
+                break
     except OverflowError:
         if not out.hit_ceiling():
             raise

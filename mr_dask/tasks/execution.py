@@ -2,41 +2,33 @@
 
 import itertools
 import time
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from collections import deque
+from contextlib import ExitStack, closing
 from typing import Any
 
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import StepState, TaskContext, state_of, using_context
-from mr_dask.core.functions import Pair
-from mr_dask.core.sizes import MIB
-from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.runs import CorruptRun
-from mr_dask.protocol.input import InputFormat
-from mr_dask.protocol.partitioners import router_for
-from mr_dask.protocol.reading import closing_if_generator, open_reader
-from mr_dask.storage.scratch import local_disk_error
 from mr_dask.tasks.failures import ShuffleUnavailable, explain
 from mr_dask.tasks.messages import (
     PROGRAM,
     Assignment,
     Failure,
-    MapOutput,
     MissingInput,
     Outcome,
-    routing_of,
 )
 from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.pair_spool import PairSpool
 from mr_dask.tasks.program import Program, Stage
-from mr_dask.tasks.returning import encode_records
-from mr_dask.tasks.sampling import take_sample
-from mr_dask.tasks.shuffle.reader import ShuffleReader
-from mr_dask.tasks.shuffle.store import RUN_FIELDS
-from mr_dask.tasks.shuffle.writer import ShuffleWriter
-from mr_dask.tasks.steps import Pieces, StepRunner, pairs_of, takes_batches
+from mr_dask.tasks.sinks import ShuffleSink, Sink
+from mr_dask.tasks.sources import ShuffleSource
+from mr_dask.tasks.steps import Chunks, StepRunner
+from mr_dask.tasks.work import Work
 from mr_dask.tasks.workspace import Workspace
 
 CANCELLED = Failure("It was cancelled.", "It was cancelled.")
+# Each step draws from the one before, and Python's stack has room for only so many.
+_MAX_NESTED_STEPS = 64
 
 
 class Execution:
@@ -78,7 +70,7 @@ class Execution:
     def _work(self) -> None:
         assignment, shared = self._assignment, self._workspace.shared
         if assignment.stage is None:
-            self._outcome.result = shared(assignment.shared)(assignment.source)
+            self._outcome.results = [shared(assignment.shared)(assignment.task.input)]
         else:
             program: Program = shared(PROGRAM)
             self._run_stage(program, program.stages[assignment.stage])
@@ -88,28 +80,48 @@ class Execution:
             self.error, self._outcome.problem = error, explain(error, self.monitor)
 
     def _run_stage(self, program: Program, stage: Stage) -> None:
-        first, *later = runners = self._runners(program, stage)
-        last = runners[-1]
-        self._attempt.task_name = f"{stage.steps[-1].kind[0]}-{last.context.partition:05}"
+        runners, budget = self._runners(program, stage), self._attempt.memory_budget
+        if isinstance(stage.source, ShuffleSource) and isinstance(stage.sink, ShuffleSink):
+            budget //= 2
+        work = Work(
+            self._assignment, self._workspace, self.monitor, self._outcome, self._closing, budget
+        )
+        ends = {step.job: place for place, step in enumerate(stage.steps)}
+        copies = {ends[sink.job]: self._new_spool() for sink in stage.sinks[:-1]}
+
+        def write(sink: Sink, chunks: Chunks) -> Any:
+            step, context = stage.steps[ends[sink.job]], runners[ends[sink.job]].context
+            self._attempt.task_name = f"{step.kind[0]}-{context.partition:05}"
+            with using_context(context):
+                return sink.write(chunks, context, work)
+
         # A reader that a failure leaves open is closed within its own job's context.
-        self._closing.enter_context(using_context(first.context))
-        budget = self._attempt.memory_budget
-        if isinstance(stage.source, int):
-            budget //= 2 if stage.sink == "shuffle" else 1
-            groups = self._read_shuffle(program.jobs[stage.source].group_prefix, budget)
-            pieces = first.reduce(groups)
-        else:
-            pieces = self._map_splits(stage.source, first)
-        self._closing.enter_context(using_context(last.context))
-        for earlier, runner in zip(runners, later, strict=False):
-            pairs = earlier.hand_over(self._closing.enter_context(closing(pieces)))
-            pieces = _map_pairs(pairs, runner)
-        self._closing.enter_context(closing(pieces))
-        self._drain(pieces, program, stage, budget)
-        if isinstance(stage.source, int):
-            heaviest = [(key, count) for count, key in groups.heaviest()]
-            self._outcome.heaviest_keys = heaviest
+        self._closing.enter_context(using_context(runners[0].context))
+        chunks = stage.source.read(runners[0], work)
+        last = write(stage.sink, self._through_later_steps(chunks, runners, copies))
+        for sink, (place, copy) in zip(stage.sinks, copies.items(), strict=False):
+            self._outcome.results.append(write(sink, runners[place].repeat(copy)))
+        self._outcome.results.append(last)
         self._tally(stage)
+
+    def _through_later_steps(
+        self, chunks: Chunks, runners: list[StepRunner], copies: dict[int, PairSpool]
+    ) -> Chunks:
+        """`copies` get the pairs of the steps at their places."""
+        self._closing.enter_context(using_context(runners[-1].context))
+        for place, (earlier, runner) in enumerate(itertools.pairwise(runners)):
+            pairs = earlier.hand_over(self._closing.enter_context(closing(chunks)))
+            if place in copies:
+                pairs = copies[place].copying(pairs)
+            if (place + 1) % _MAX_NESTED_STEPS == 0:
+                spool = self._new_spool()
+                deque(spool.copying(pairs), maxlen=0)
+                pairs = iter(spool)
+            chunks = runner.map_pairs(pairs)
+        return self._closing.enter_context(closing(chunks))
+
+    def _new_spool(self) -> PairSpool:
+        return self._closing.enter_context(closing(PairSpool(self._attempt, self._workspace.code)))
 
     def _tally(self, stage: Stage) -> None:
         outcome, contexts = self._outcome, self.monitor.contexts
@@ -134,80 +146,3 @@ class Execution:
             self.monitor.contexts.append(context)
             runners.append(StepRunner(step.function, context, self.monitor, workspace.code))
         return runners
-
-    def _read_shuffle(self, group_prefix: int, budget: int) -> Groups:
-        reader = ShuffleReader(self._workspace, self.monitor, budget, self._closing)
-        holdings = self._workspace.shared(self._assignment.shared)
-        merger = reader.merge(holdings, self._assignment.numbers[0])
-        return Groups(merger, group_prefix, self._workspace.code, self.monitor.pulse)
-
-    def _map_splits(self, input_format: InputFormat[Any, Any], runner: StepRunner) -> Pieces:
-        context, wants_batches = runner.context, takes_batches(runner.function)
-
-        def readers() -> Generator[Iterable[Any], None, None]:
-            for split in self._assignment.source:
-                stand_at(split)
-                if wants_batches:
-                    batches = input_format._create_batch_reader(split, context)
-                    if batches is not None:
-                        with closing_if_generator(batches):
-                            yield batches
-                        continue
-                with open_reader(input_format, split, context) as self.monitor.reader:
-                    reader = self.monitor.reader
-                    yield _batches_of(reader, runner) if wants_batches else reader
-
-        def stand_at(split: Any) -> None:
-            context.split, context.path = split, getattr(split, "path", None)
-
-        # A mapper's setup comes before the first reader, and may ask for the split.
-        stand_at(next(iter(self._assignment.source), None))
-        records = itertools.chain.from_iterable(self._closing.enter_context(closing(readers())))
-        return runner.map_batches(records) if wants_batches else runner.map(records)
-
-    def _drain(self, pieces: Pieces, program: Program, stage: Stage, budget: int) -> None:
-        output = program.jobs[stage.job].output
-        if stage.sink == "shuffle":
-            self._write_shuffle(pieces, program, stage, budget)
-        elif stage.sink == "sample":
-            self._outcome.result = take_sample(pairs_of(pieces), self._assignment.sample_size)
-        elif output is not None:
-            context = self.monitor.contexts[-1]
-            self._outcome.result = output._write_attempt(pairs_of(pieces), context)
-        else:
-            limit = self._attempt.settings.max_result_size
-            self._outcome.result = encode_records(pairs_of(pieces), self._workspace.code, limit)
-
-    def _write_shuffle(self, pieces: Pieces, program: Program, stage: Stage, budget: int) -> None:
-        workspace, outcome, job = self._workspace, self._outcome, program.jobs[stage.job]
-        routing = workspace.shared(routing_of(stage.job))
-        router = router_for(
-            job.partitioner, routing.partitions, job.group_prefix, routing.boundaries
-        )
-        combiner = StepRunner(job.combiner, self.monitor.contexts[-1], self.monitor, workspace.code)
-        with workspace.store.lease_file(self._assignment.bin) as path:
-            try:
-                file = path.open("ab", buffering=MIB // 4)
-            except OSError as error:
-                raise local_disk_error(error, self._attempt) from None
-            try:
-                writer = ShuffleWriter(file, router, combiner, budget)
-                writer.write(pieces)
-            finally:
-                with suppress(OSError):  # The writer has flushed, or has already failed.
-                    file.close()
-        runs, outcome.checksum = writer.written.runs, writer.written.checksum
-        outcome.map_output = MapOutput(str(path), runs)
-        outcome.partition_sizes = runs[0::RUN_FIELDS], runs[3::RUN_FIELDS]
-
-
-def _map_pairs(pairs: Iterator[Pair], runner: StepRunner) -> Pieces:
-    if takes_batches(runner.function):
-        return runner.map_batches(_batches_of(pairs, runner))
-    return runner.map(pairs)
-
-
-def _batches_of(pairs: Any, runner: StepRunner) -> Iterator[Any]:
-    from mr_dask.tasks.batches import batches_of  # Only batch mappers pay for importing Arrow.
-
-    return batches_of(pairs, runner.monitor.attempt)

@@ -7,6 +7,8 @@ from typing import Any
 
 from mr_dask.core.context import BadRecord
 from mr_dask.tasks.sampling import SampleSize
+from mr_dask.tasks.shuffle.map_output import MapOutput
+from mr_dask.tasks.spec import TaskSpec
 
 # The names under which the driver publishes values for all attempts to share.
 PROGRAM = "program"
@@ -29,11 +31,11 @@ class Routing:
 
 
 @dataclass(frozen=True)
-class Holding:
-    """The map outputs in one bin of one worker: each one's serial, and its place in input order."""
+class MapLocations:
+    """One stage's map outputs on one worker: each one's serial, and its place in input order."""
 
     worker: str
-    bin: str
+    shuffle_id: str
     ranks: Mapping[int, int]
 
 
@@ -42,20 +44,19 @@ class Assignment:
     """One attempt's work.
 
     Attributes:
-        stage: None for a scan, which calls the function published as `shared` on `source`.
+        stage: None for a scan, which calls the function published as `shared` on its input.
         numbers: The task's number among the maps or reducers of each step's job.
-        source: The splits to read.
-        shared: For a reducer, the name under which its shuffle's Holdings are published.
-        bin: Where the worker keeps the output, if it is for a shuffle.
+        shared: For a reducer, the name under which its shuffle's MapLocations are published.
+        shuffle_id: Under this name the worker keeps the output, if it is for a shuffle.
     """
 
     serial: int
     attempt: int
-    stage: int | None
-    numbers: Sequence[int]
-    source: Any = ()
+    task: TaskSpec
+    stage: int | None = None
+    numbers: Sequence[int] = ()
     shared: str = ""
-    bin: str = ""
+    shuffle_id: str = ""
     sample_size: SampleSize = field(default_factory=SampleSize)
 
 
@@ -76,19 +77,15 @@ class Failure:
 
 @dataclass(frozen=True)
 class MissingInput:
-    """A reducer could not get map output: one that is corrupt, or all that a worker holds."""
+    """A reducer could not get map output: one that is corrupt, or all that a worker holds.
+
+    If that worker was `unreachable`, the fault may lie at either end.
+    """
 
     summary: str
     serial: int | None = None
     worker: str | None = None
-
-
-@dataclass(frozen=True)
-class MapOutput:
-    """A map's runs in a file: five numbers for each, as shuffle_store.py lays them out."""
-
-    file: str
-    runs: Sequence[int]
+    unreachable: bool = False
 
 
 @dataclass
@@ -97,9 +94,10 @@ class Outcome:
 
     Attributes:
         start: On the worker's monotonic clock; `end` likewise.
-        result: A writer's receipt, encoded records, a sample, or what a scan returned.
+        results: What each sink gave: a writer's receipt, encoded records or a sample. For a scan,
+            what it returned.
         counters: One for each step; `bad_records` likewise.
-        checksum: Of the output for a shuffle.
+        digest: Of the pairs that went into a shuffle, however they were spilled and combined.
         partition_sizes: The partition of each run of that output, and the bytes in each.
     """
 
@@ -112,15 +110,23 @@ class Outcome:
     counters: Sequence[Counter[str]] = ()
     bad_records: Sequence[Sequence[BadRecord]] = ()
     heaviest_keys: Sequence[tuple[str, int]] = ()
-    result: Any = None
-    checksum: int = 0
+    results: list[Any] = field(default_factory=list)
+    digest: int = 0
     partition_sizes: tuple[Sequence[int], Sequence[int]] = ((), ())
     map_output: MapOutput | None = None
 
 
 @dataclass(frozen=True)
 class Vitals:
-    """A running attempt's progress. `beats` changes for as long as it is doing anything."""
+    """A running attempt's progress.
+
+    Attributes:
+        beats: Changes for as long as it is doing anything.
+        result_bytes: How much it has gathered to return to the client.
+        waiting: It will not go on until the driver tells it to.
+    """
 
     beats: int = 0
     bytes_done: int = 0
+    result_bytes: int = 0
+    waiting: bool = False

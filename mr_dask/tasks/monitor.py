@@ -4,6 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Any
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, state_of
@@ -25,6 +28,12 @@ class Monitor:
         # The step that raised, unless it was the last: its error passes through all the later ones.
         self.culprit: TaskContext | None = None
         self.phases: defaultdict[str, float] = defaultdict(float)
+        # What it has gathered for the client.
+        self.result_bytes = 0
+        self.waiting = False
+        self.from_driver: SimpleQueue[Any] = SimpleQueue()
+        # The latest vitals of an attempt that runs in another process.
+        self.relayed: Vitals | None = None
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -47,6 +56,9 @@ class Monitor:
         self.attempt.stop_if_cancelled()
 
     def vitals(self) -> Vitals:
+        if self.relayed:
+            beats = self.relayed.beats + self.attempt.signs_of_life
+            return replace(self.relayed, beats=beats, waiting=self.waiting)
         done = self.attempt.bytes_done or self.pulse.bytes_merged
         if isinstance(reader := self.reader, RecordReader):
             with suppress(Exception):  # A user's reader may have closed under us.
@@ -56,7 +68,8 @@ class Monitor:
             *(state_of(context).counters for context in self.contexts),
         ]
         counted = sum(sum(list(counter.values())) for counter in counters)
-        return Vitals(self.pulse.beats + self.attempt.signs_of_life + counted + done, done)
+        beats = self.pulse.beats + self.attempt.signs_of_life + counted + done
+        return Vitals(beats, done, self.result_bytes, self.waiting)
 
     def cancel(self) -> None:
         self.attempt.cancelled = self.pulse.cancelled = True

@@ -1,23 +1,21 @@
 """A chain of jobs as the workers see it: stages, whose tasks each run a row of steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from mr_dask.core.functions import AnyReducer
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
+from mr_dask.tasks.sinks import Sink
+from mr_dask.tasks.sources import Source, SplitSource
 
 
 @dataclass(frozen=True)
 class JobParts:
-    """What a job asks for, apart from its input, mapper and reducer."""
+    """What a job asks for, apart from its input, its functions and its shuffle."""
 
     name: str
     output: OutputFormat[Any, Any] | None
-    combiner: AnyReducer | None
-    partitioner: Any
     num_reducers: int | None
-    group_prefix: int
     files: tuple[str, ...]
     max_attempts: int
     speculative: bool
@@ -40,19 +38,19 @@ class Step:
 
 @dataclass(frozen=True)
 class Stage:
-    """Tasks that read a format's splits, or the shuffle of the job with this number.
+    """Tasks that read one source, and run the same steps.
 
-    Their last step's pairs go to that step's job: into its shuffle, into the sample that sets its
-    partitions' boundaries, or out as its result.
+    Each sink takes the pairs of its job's last step here. They are in the order of those steps.
     """
 
-    source: InputFormat[Any, Any] | int
+    source: Source
     steps: tuple[Step, ...]
-    sink: Literal["shuffle", "sample", "result"]
+    sinks: tuple[Sink, ...]
 
     @property
-    def job(self) -> int:
-        return self.steps[-1].job
+    def sink(self) -> Sink:
+        """That of the last step."""
+        return self.sinks[-1]
 
 
 @dataclass(frozen=True)
@@ -62,10 +60,23 @@ class Program:
     jobs: tuple[JobParts, ...]
     stages: tuple[Stage, ...]
 
-    def feeding(self, job: int, sink: str) -> list[int]:
-        """The numbers of the stages that write this job's shuffle, or its sample."""
-        return [
-            number
-            for number, stage in enumerate(self.stages)
-            if stage.job == job and stage.sink == sink
-        ]
+    @property
+    def formats(self) -> list[InputFormat[Any, Any]]:
+        """Each input format that is read, once."""
+        sources = (stage.source for stage in self.stages if isinstance(stage.source, SplitSource))
+        return list({id(source.format): source.format for source in sources}.values())
+
+    def formats_and_outputs(self) -> list[Any]:
+        """All of the user's objects that the driver calls."""
+        return [*self.formats, *(job.output for job in self.jobs)]
+
+    def with_formats_and_outputs(self, others: list[Any]) -> "Program":
+        new = dict(zip(map(id, self.formats_and_outputs()), others, strict=True))
+        stages = (
+            replace(stage, source=SplitSource(new[id(stage.source.format)]))
+            if isinstance(stage.source, SplitSource)
+            else stage
+            for stage in self.stages
+        )
+        jobs = (replace(job, output=new[id(job.output)]) for job in self.jobs)
+        return Program(tuple(jobs), tuple(stages))

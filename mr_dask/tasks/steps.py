@@ -1,7 +1,7 @@
 """Runs one job's mapper or reducer, in whichever form it was written.
 
-A step gives its pairs in pieces that the kernel can drain with no Python in between: the calls of
-a function, or a batch mapper's columns. Each piece must be used up before the next is asked for.
+A step gives its pairs in chunks that the kernel can drain with no Python in between: the calls of
+a function, or a batch mapper's columns. Each chunk must be used up before the next is asked for.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from inspect import isgenerator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, current_context, state_of
 from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.core.functions import (
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
     from mr_dask.tasks.batches import ColumnPairs
 
-Pieces: TypeAlias = "Generator[Calls | ColumnPairs, None, None]"
+Chunks: TypeAlias = "Generator[Calls | ColumnPairs, None, None]"
 
 _FINDING_ROWS = "With max_bad_records (--max-bad-records), the rows to blame are found and skipped."
 
@@ -46,8 +47,14 @@ def takes_batches(mapper: Any) -> bool:
     return isinstance(mapper, BatchMapper | PipeMapper)
 
 
-def pairs_of(pieces: Pieces) -> Iterator[Pair]:
-    return itertools.chain.from_iterable(pieces)
+def pairs_of(chunks: Chunks) -> Iterator[Pair]:
+    return itertools.chain.from_iterable(chunks)
+
+
+def batches_of(pairs: Iterable[Pair], attempt: Attempt) -> Iterator[pyarrow.RecordBatch]:
+    from mr_dask.tasks import batches  # Only batch mappers pay for importing Arrow.
+
+    return batches.batches_of(pairs, attempt)
 
 
 def set_up(function: Any) -> tuple[Any, Stateful | None]:
@@ -75,7 +82,7 @@ class StepRunner:
     monitor: Monitor
     code: SharedCode
 
-    def map(self, records: Iterable[Pair]) -> Pieces:
+    def map(self, records: Iterable[Pair]) -> Chunks:
         function, stateful = set_up(self.function)
         if function is not None and state_of(self.context).max_bad_records:
             function = skipping_records(function, self.context, self.monitor.pulse, self.code)
@@ -85,7 +92,16 @@ class StepRunner:
             yield (calls := self.clean_up(stateful, "mapper"))
             self._count(MAP_OUTPUT_RECORDS=calls.pairs_out)
 
-    def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Pieces:
+    def map_pairs(self, pairs: Iterator[Pair]) -> Chunks:
+        if takes_batches(self.function):
+            return self.map_batches(batches_of(pairs, self.monitor.attempt))
+        return self.map(pairs)
+
+    def repeat(self, pairs: Iterable[Pair]) -> Chunks:
+        """Pairs that this step has already given and counted."""
+        yield Calls(pairs, None, "mapper", self.monitor.pulse)
+
+    def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Chunks:
         from mr_dask.tasks.batches import ColumnPairs
 
         skips = state_of(self.context).max_bad_records
@@ -123,12 +139,12 @@ class StepRunner:
                 else:
                     yield from map_batch(batch)
 
-        with closing(map_each()) as pieces:
-            for piece in pieces:
-                self._count(MAP_OUTPUT_RECORDS=piece.length)
-                yield piece
+        with closing(map_each()) as chunks:
+            for chunk in chunks:
+                self._count(MAP_OUTPUT_RECORDS=chunk.length)
+                yield chunk
 
-    def reduce(self, groups: Groups) -> Pieces:
+    def reduce(self, groups: Groups) -> Chunks:
         function, stateful = set_up(self.function)
         if isinstance(function, PipeReducer):
             with closing(function.pipe(groups.pairs())) as pairs:
@@ -145,12 +161,12 @@ class StepRunner:
             yield (calls := self.clean_up(stateful, "reducer"))
             self._count(REDUCE_OUTPUT_RECORDS=calls.pairs_out)
 
-    def hand_over(self, pieces: Pieces) -> Iterator[Pair]:
+    def hand_over(self, chunks: Chunks) -> Iterator[Pair]:
         """This step's pairs for the next job of a chain, which may keep or change them.
 
         The step sees its own context, though it runs whenever the next one draws a pair.
         """
-        context, code, pairs = self.context, self.code, pairs_of(pieces)
+        context, code, pairs = self.context, self.code, pairs_of(chunks)
         while True:
             token = current_context.set(context)
             try:

@@ -2,6 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import RunCache
 from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import MIB
-from mr_dask.tasks.messages import PROGRAM, Assignment, Outcome, files_of
+from mr_dask.tasks.messages import PROGRAM, Assignment, MissingInput, Outcome, files_of
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.shipping.pickling import SharedCode, unpack
 from mr_dask.tasks.shipping.side_files import write_side_files
-from mr_dask.tasks.shuffle.store import ShuffleStore
+from mr_dask.tasks.shuffle.store import DiskStore, PeerStore, ShuffleStore
 
 # Beyond this, larger spills save little merging, and cost cache misses.
 _MAX_BUDGET = 512 * MIB
@@ -36,7 +37,7 @@ class Workspace(ABC):
         self.folder = folder
         self.memory_budget = memory_budget
         self.code = SharedCode(grows=True)
-        self.store = ShuffleStore(folder)
+        self.store = DiskStore(folder)
         self.user_cache = RunCache()
         self._cache = RunCache()
 
@@ -46,10 +47,20 @@ class Workspace(ABC):
 
     @abstractmethod
     def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
-        """Call a method of another worker's ShuffleStore. Raises OSError without an answer."""
+        """Call a method of another worker's DiskStore. Raises OSError without an answer."""
 
-    def shares_host_with(self, worker: str) -> bool:
-        return False
+    @abstractmethod
+    def wait_for_driver(self, monitor: Monitor) -> Any:
+        """Until it says to proceed. Returns what it sent along."""
+
+    def is_near(self, worker: str) -> bool:
+        """Whether that worker's files may be on a disk that this one sees."""
+        return worker == self.worker
+
+    def store_of(self, worker: str, monitor: Monitor) -> ShuffleStore:
+        if worker == self.worker:
+            return self.store
+        return PeerStore(partial(self.ask, worker, monitor=monitor))
 
     def load_program(self, packed: bytes) -> None:
         def load() -> Any:
@@ -76,9 +87,18 @@ class Workspace(ABC):
     def keep(self, assignment: Assignment, outcome: Outcome) -> Outcome:
         """Begin to serve an attempt's map output. Returns what is left to tell the driver."""
         if outcome.map_output and not outcome.problem:
-            self.store.register(assignment.bin, assignment.serial, outcome.map_output)
+            try:
+                self.store.register(assignment.shuffle_id, assignment.serial, outcome.map_output)
+            except OSError as error:
+                outcome.problem = MissingInput(f"its own output was lost: {error}")
         outcome.map_output = None
         return outcome
+
+    def clear(self) -> None:
+        """At the end. What refers to itself would otherwise wait for the garbage collector."""
+        self.store.remove()
+        self.user_cache.clear()
+        self._cache.clear()
 
     def side_files(self, job: int) -> dict[str, str]:
         def write() -> dict[str, str]:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median
 from typing import Any, TypeAlias
 
@@ -16,8 +17,8 @@ from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.compile import compile_job
 from mr_dask.core.errors import ClusterError, MapReduceError, UsageError
+from mr_dask.description import rewrite_chain
 from mr_dask.formats.iterable_input import IterableInputFormat
-from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.job import Job
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob
@@ -54,12 +55,12 @@ def measure(
     return Measurements(points, fingerprints, _seconds_per_launch(client, widest(points)[0].crew))
 
 
-def with_block_size(source: Any, size: int) -> Any:
-    """A job, or the input of one, with every file in it cut at this size."""
-    if isinstance(source, Job):
-        return replace(source, input=with_block_size(source.input, size))
-    if isinstance(source, MultipleInputs):
-        return MultipleInputs((with_block_size(one, size), mapper) for one, mapper in source.inputs)
+def with_block_size(job: Job, size: int) -> Job:
+    """The job, with every file that its chain reads cut at this size."""
+    return rewrite_chain(job, lambda same: same, partial(_cut_at, size))
+
+
+def _cut_at(size: int, source: Any) -> Any:
     try:
         return source._with(block_size=size, min_split_size=1, max_split_size=None)
     except UsageError:

@@ -55,18 +55,6 @@ def test_a_retired_workers_output_is_made_again(cluster, gate):
     assert not list(retired.folder.glob("local/**/mr-dask-*"))
 
 
-def test_a_job_ends_when_dask_has_paused_every_worker_for_memory(empty_cluster):
-    def pause(dask_worker):
-        dask_worker.memory_manager.memory_pause_fraction = 1e-9
-        return dask_worker.status.name == "paused"
-
-    client = empty_cluster.on_hosts(HOSTS[:1]).client
-    eventually(lambda: all(client.run(pause).values()))
-    limits = dask.config.set({"mr-dask.worker-timeout": "1s", "mr-dask.no-workers-timeout": "1s"})
-    with limits, pytest.raises(JobFailedError, match="paused them for memory"):
-        numbers_job().submit(client).wait_for_completion(20)
-
-
 def test_a_frozen_worker_times_out_and_cleans_up_when_it_wakes(cluster, gate):
     with dask.config.set({"mr-dask.worker-timeout": "3s"}):
         running, address = held_in_last_map(cluster, gate)
@@ -90,8 +78,8 @@ def test_workers_that_sleep_through_their_lease_go_on_when_they_wake(cluster, ga
 
 def flip_a_bit(path):
     with path.open("r+b") as file:
-        last = os.pread(file.fileno(), 1, end := path.stat().st_size - 1)
-        os.pwrite(file.fileno(), bytes([last[0] ^ 1]), end)
+        in_first_block = os.pread(file.fileno(), 1, 17)
+        os.pwrite(file.fileno(), bytes([in_first_block[0] ^ 1]), 17)
 
 
 def cut_short(path):

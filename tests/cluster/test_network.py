@@ -81,4 +81,7 @@ def test_a_host_that_is_cut_off_mid_shuffle_changes_nothing(namespaces, tmp_path
     records, counters, rerun = json.loads((client.folder / "result").read_text())
     assert list(map(tuple, records)) == ANSWER
     assert counters["mapped"] == 240
-    assert any(host in worker for host in HOSTS[: len(cuts)] for worker in rerun)
+    # Two hosts that miss only each other cost no map, as the third can reach both.
+    assert {worker.split(":")[1] for worker in rerun} == (
+        {f"//{HOSTS[0]}"} if len(cuts) == 1 else set()
+    )

@@ -42,7 +42,7 @@ def read_stored(stored, length):
 
 def test_the_checksum_catches_every_cut_and_every_changed_byte(block):
     file = io.BytesIO()
-    RunWriter(file.write, 0, None, Pulse()).add([(0, block)])
+    RunWriter(file.write, None, Pulse()).add([(0, block)])
     stored = file.getvalue()
     assert read_stored(stored, len(stored)) == [block]
     for at in range(len(stored)):

@@ -68,3 +68,12 @@ def test_a_later_jobs_bad_record_is_shown_since_it_lies_in_no_file(tmp_path):
     [bad] = job.run("synchronous").bad_records
     assert (bad.path, bad.offset) == (None, None)
     assert "The record was (2, 'x')" in bad.error
+
+
+def test_a_chain_of_thousands_of_map_only_jobs_runs_in_one_task():
+    job = IterableInputFormat([(0, 0), (1, 1)])
+    for _ in range(5_000):
+        job = Job(job, lambda key, count: [(key, count + 1)], num_reducers=0)
+    result = job.run("synchronous")
+    assert result.records == [(0, 5_000), (1, 5_001)]
+    assert {stage.counters["MAP_INPUT_RECORDS"] for stage in result.stages} == {2}

@@ -17,12 +17,14 @@ from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.tasks.messages import Failure, MissingInput, Outcome, Vitals
 
 SETTINGS = Settings(worker_timeout=8, task_timeout=8, no_workers_timeout=60)
+# The driver takes in all the news that has come meanwhile before it decides again.
+ROUND_SECONDS = 0.02
 
 
 def stage(number, tasks, needs=(), *, shuffles=True, kind="map", hosts=lambda index: (), **options):
     made = StageState(number, kind, needs, shuffles, **{"max_attempts": 4, **options})
     for index in range(tasks):
-        made.add_task(1 + index % 3, hosts(index))
+        made.add_part(None, 1 + index % 3, hosts(index))
     return made
 
 
@@ -31,24 +33,38 @@ def shuffle_inputs(task):
 
 
 @dataclass
-class Machine:
+class Host:
     name: str
+    has_full_disk: bool = False
+    # Its reducers reach no other host, though others reach it.
+    is_deaf: bool = False
+
+
+@dataclass
+class Worker:
+    name: str
+    host: Host
     frozen_until: float = 0
-    # The bin of each map output that it holds, by serial.
+    # The shuffle of each map output that it holds, by serial.
     files: dict = field(default_factory=dict)
     running: dict = field(default_factory=dict)
 
 
 class Simulation:
-    def __init__(self, stages, seed=0, *, faults=0.0, workers=3, slots=2, fickle=False):
+    """A `fickle` task gives other output at each attempt."""
+
+    def __init__(
+        self, stages, seed=0, *, faults=0.0, hosts=3, workers_per_host=1, slots=2, fickle=False
+    ):
         self.tracker, self.stages = Tracker(SETTINGS), stages
         self.draw, self.faults, self.slots, self.fickle = random.Random(seed), faults, slots, fickle
-        self.now, self.machines, self.seen = 0.0, {}, Counter()
+        self.now, self.hosts, self.workers, self.seen = 0.0, [], {}, Counter()
+        self._workers_per_host = workers_per_host
         self._agenda, self._numbers = [], itertools.count()
-        self._events, self._last_delivery = [], {}
+        self._last_delivery, self._will_decide = {}, False
         self.tracker.begin(stages, 0)
-        for _ in range(workers):
-            self.add_machine()
+        for _ in range(hosts):
+            self.add_host()
 
     def run(self, time_limit=10_000):
         self.after(0, self._tick)
@@ -56,108 +72,137 @@ class Simulation:
             self.now, _, action = heapq.heappop(self._agenda)
             assert self.now < time_limit, "the job does not end"
             action()
-            for decision in self.tracker.decide(self.now):
-                self._carry_out(decision)
+        self._decide()
         return self
 
     def after(self, seconds, action):
         heapq.heappush(self._agenda, (self.now + seconds, next(self._numbers), action))
 
-    def add_machine(self):
-        name = f"host{len(self._last_delivery)}"
-        self.machines[name], self._last_delivery[name] = Machine(name), 0
-        self._tell(Joined(name, self.slots, (name,)))
+    def add_host(self):
+        self.hosts.append(host := Host(f"host{len(self.hosts)}"))
+        for _ in range(self._workers_per_host):
+            self.add_worker(host)
+
+    def add_worker(self, host):
+        name = f"worker{len(self._last_delivery)}"
+        self.workers[name], self._last_delivery[name] = Worker(name, host), 0
+        self._tell(Joined(name, self.slots, (host.name,)))
 
     def kill(self, name):
-        self.seen["killed"] += 1
-        del self.machines[name]
+        del self.workers[name]
         self._tell(Left(name))
 
     def _tell(self, event):
         """One worker's news arrives late, but in order."""
         due = max(self._last_delivery[event.worker], self.now + self.draw.random() / 20)
         self._last_delivery[event.worker] = due + 1e-6
-        self.after(due - self.now, lambda: self.tracker.handle(event, self.now))
+        self.after(due - self.now, lambda: self._deliver(event))
+
+    def _deliver(self, event):
+        self.tracker.handle(event, self.now)
+        if not self._will_decide:
+            self._will_decide = True
+            self.after(ROUND_SECONDS, self._decide)
+
+    def _decide(self):
+        self._will_decide = False
+        for decision in self.tracker.decide(self.now):
+            self._carry_out(decision)
 
     def _tick(self):
         self.after(0.5, self._tick)
-        for machine in list(self.machines.values()):
-            if self._happens(0.1):
-                self.kill(machine.name)
-                self.after(self.draw.uniform(0, 10), self.add_machine)
-            elif self._happens(0.1):
-                self.seen["frozen"] += 1
-                machine.frozen_until = self.now + self.draw.uniform(0, 20)
-            elif machine.frozen_until <= self.now:
+        self._decide()
+        if self.faults:
+            self._strike_a_host(self.draw.choice(self.hosts))
+        for worker in list(self.workers.values()):
+            if self._happens("killed", 0.1):
+                self.kill(worker.name)
+                self.after(self.draw.uniform(0, 10), lambda at=worker.host: self.add_worker(at))
+            elif self._happens("frozen", 0.1):
+                worker.frozen_until = self.now + self.draw.uniform(0, 20)
+            elif worker.frozen_until <= self.now:
                 vitals = {
                     serial: Vitals(0 if is_stalled else int(2 * self.now))
-                    for serial, is_stalled in machine.running.items()
+                    for serial, is_stalled in worker.running.items()
                 }
-                self._tell(Report(machine.name, vitals))
+                self._tell(Report(worker.name, vitals))
 
-    def _happens(self, weight=1.0):
-        return self.draw.random() < self.faults * weight
+    def _strike_a_host(self, host):
+        if self._happens("host lost", 0.05):
+            for name in [name for name, each in self.workers.items() if each.host is host]:
+                self.kill(name)
+                self.after(self.draw.uniform(0, 10), lambda: self.add_worker(host))
+        for fault in ("has_full_disk", "is_deaf"):
+            if self._happens(fault, 0.1):
+                setattr(host, fault, True)
+                self.after(self.draw.uniform(0, 4), lambda f=fault: setattr(host, f, False))
+
+    def _happens(self, fault, weight=1.0):
+        happens = bool(self.faults) and self.draw.random() < self.faults * weight
+        self.seen[fault] += happens
+        return happens
 
     def _carry_out(self, decision):
         self.seen[type(decision).__name__] += 1
         if isinstance(decision, Launch):
             self._launch(decision.attempt)
         elif isinstance(decision, Drop):
-            for machine in self.machines.values():
-                machine.files = {
-                    s: held for s, held in machine.files.items() if held != decision.bin
+            for worker in self.workers.values():
+                worker.files = {
+                    s: of for s, of in worker.files.items() if of != decision.shuffle_id
                 }
-        elif isinstance(decision, Cancel) and (machine := self.machines.get(decision.worker)):
-            has_begun = decision.serial in machine.running
+        elif isinstance(decision, Cancel) and (worker := self.workers.get(decision.worker)):
+            has_begun = decision.serial in worker.running
             if decision.if_waiting and not has_begun:
-                self._tell(Report(machine.name, returned=[decision.serial]))
+                self._tell(Report(worker.name, returned=[decision.serial]))
             elif not decision.if_waiting and self.draw.random() < 0.5:  # Or it comes too late.
-                machine.running.pop(decision.serial, None)
+                worker.running.pop(decision.serial, None)
 
     def _launch(self, attempt):
-        task, bin_name = attempt.task, attempt.task.stage.bin
+        task, shuffle_id = attempt.task, attempt.task.stage.shuffle_id
         assert not task.has_output
         assert not any(need.missing for need in task.stage.needs)
         sources = [each.winner for each in shuffle_inputs(task)]
-        if not (machine := self.machines.get(attempt.worker.name)):
+        if not (worker := self.workers.get(attempt.worker.name)):
             return
-        if self._happens(0.2):  # It waits behind someone else's work, until it is recalled.
-            self.seen["queued"] += 1
-            self.after(20, lambda: self._begin(attempt, machine, sources, bin_name))
+        if self._happens("queued", 0.2):  # It waits behind someone else's work, until recalled.
+            self.after(20, lambda: self._begin(attempt, worker, sources, shuffle_id))
         else:
-            self._begin(attempt, machine, sources, bin_name)
+            self._begin(attempt, worker, sources, shuffle_id)
 
-    def _begin(self, attempt, machine, sources, bin_name):
-        machine.running[attempt.serial] = is_stalled = self._happens(0.2)
-        self.seen["stalled"] += is_stalled
-        seconds = self.draw.uniform(0.5, 1) * (10 if self._happens() else 1)
-        problem = next(filter(None, map(self._fetch, sources)), None)
-        if not problem and self._happens():
+    def _begin(self, attempt, worker, sources, shuffle_id):
+        worker.running[attempt.serial] = is_stalled = self._happens("stalled", 0.2)
+        seconds = self.draw.uniform(0.5, 1) * (10 if self._happens("slow") else 1)
+        problem = next(filter(None, (self._fetch(worker, each) for each in sources)), None)
+        if not problem and (
+            worker.host.has_full_disk or self._happens("reducer failed" if sources else "failed")
+        ):
             problem = Failure("failed", "failed", crashed=self.draw.random() < 0.2)
-        made_from = tuple(source.outcome.checksum for source in sources)
+        made_from = hash(tuple(source.outcome.digest for source in sources))
         salt = attempt.number if self.fickle else 0
-        checksum = hash((attempt.task.stage.number, attempt.task.index, made_from, salt))
         outcome = Outcome(attempt.serial, problem, self.now, self.now + seconds)
-        outcome.result, outcome.checksum = made_from, checksum
+        outcome.digest = hash((attempt.task.stage.number, attempt.task.key, made_from, salt))
+        outcome.results = [made_from]
 
         def end():
-            if machine.frozen_until > self.now:
-                self.after(machine.frozen_until - self.now + 1e-6, end)
-            elif (
-                machine.name in self.machines and machine.running.pop(attempt.serial, None) is False
-            ):
-                machine.files[attempt.serial] = bin_name
-                self._tell(Report(machine.name, outcomes=[outcome]))
+            if worker.frozen_until > self.now:
+                self.after(worker.frozen_until - self.now + 1e-6, end)
+            elif worker.name in self.workers and worker.running.pop(attempt.serial, None) is False:
+                worker.files[attempt.serial] = shuffle_id
+                self._tell(Report(worker.name, outcomes=[outcome]))
 
         if not is_stalled:
             self.after(seconds, end)
 
-    def _fetch(self, source):
-        holder = self.machines.get(source.worker.name)
-        if not holder or holder.frozen_until > self.now + 5 or source.serial not in holder.files:
+    def _fetch(self, reducer, source):
+        name = source.worker.name
+        holder = self.workers.get(name)
+        is_out_of_reach = reducer.host.is_deaf and holder and holder.host is not reducer.host
+        if not holder or holder.frozen_until > self.now + 5 or is_out_of_reach:
             self.seen["unreachable"] += 1
-            return MissingInput("gone", worker=source.worker.name)
-        if self._happens(0.1):
-            self.seen["corrupt"] += 1
+            return MissingInput("no answer", worker=name, unreachable=True)
+        if source.serial not in holder.files:
+            return MissingInput("gone", worker=name)
+        if self._happens("corrupt", 0.1):
             return MissingInput("corrupt", serial=source.serial)
         return None

@@ -10,6 +10,7 @@ import pytest
 from mr_dask import BlockLocation, Job, OutputFormat, Sum, task_context
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.core.errors import ClusterError, JobFailedError, OutputError, UsageError
+from mr_dask.description import in_order
 from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import (
     CombineFileInputFormat,
@@ -19,6 +20,7 @@ from mr_dask.formats import (
     TextInputFormat,
     TextOutputFormat,
 )
+from mr_dask.tuning.measuring import with_block_size
 from mr_dask.tuning.sweep import sweep
 
 
@@ -206,3 +208,10 @@ def test_bytes_that_lie_on_another_host_are_reported(job, client, tmp_path):
 
     result = quick(replace(job, input=HalfFarAway(tmp_path / "text.txt")), client)
     assert [run.remote_bytes for run in result.runs] == [8192, 8192]
+
+
+def test_a_job_that_feeds_two_is_still_one_job_at_another_block_size():
+    shared = Job(TextInputFormat("in"))
+    swept = with_block_size(Job(MultipleInputs([(shared, None), (Job(shared), None)])), 5)
+    assert len(jobs := in_order(swept)) == 3
+    assert jobs[0].input.block_size == 5

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,25 +19,34 @@ from distributed.client import ClosedClientError
 from distributed.comm import get_address_host
 
 from mr_dask.cluster.client.connect import connect, current_scheduler, dashboard_link
-from mr_dask.cluster.client.connection import JoinAnswer, RunConnection, lost_scheduler
+from mr_dask.cluster.client.connection import RunConnection, lost_scheduler
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.cluster.client.submitter import Submitter
-from mr_dask.cluster.messages import make_welcome
-from mr_dask.cluster.scheduler.plugin import EVERYONE, Appeared
-from mr_dask.cluster.worker.entry_points import WELCOME
-from mr_dask.cluster.worker.run import ReportMessage
+from mr_dask.cluster.messages import EVERYONE, RUN_SPEC, Appeared, JoinAnswer, ReportMessage
 from mr_dask.core.errors import ClusterError
-from mr_dask.core.settings import Settings
 from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.hosts import HostNames
-from mr_dask.driver.tracker.events import Abandon, Cancel, Event, Joined, Left, Order, Report
-from mr_dask.tasks.program import Program
+from mr_dask.driver.tracker.events import (
+    Abandon,
+    Blackout,
+    Cancel,
+    Event,
+    Joined,
+    Left,
+    Order,
+    Proceed,
+    Report,
+)
+from mr_dask.tasks.shipping.pickling import SharedCode
+from mr_dask.tasks.shipping.run_spec import RunSpec
 
 # Work begins without a worker that takes longer than this to answer. It can still join later.
 _ADMISSION_SECONDS = 5
 # Nannies would otherwise feed new workers for ever to a job that crashes as it is imported.
 _MAX_DEATHS_ON_LOADING = 3
+# The driver comes for news many times a second, unless its process is suspended.
+_BLACKOUT_SECONDS = 3
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +54,8 @@ logger = logging.getLogger(__name__)
 class DaskBackend(Backend):
     """A cluster of our own starts only when it is needed, so that bad input is refused at once."""
 
-    def __init__(self, run_id: str, settings: Settings, deployment: Deployment) -> None:
-        self._run_id, self._settings, self._only = run_id, settings, deployment.workers
+    def __init__(self, deployment: Deployment) -> None:
+        self._only = deployment.workers
         is_chosen = deployment.scheduler is not None or deployment.local_workers
         self._scheduler = deployment.scheduler if is_chosen else current_scheduler()
         self._local_workers: int = deployment.local_workers or CPU_COUNT
@@ -56,7 +66,7 @@ class DaskBackend(Backend):
             fork_server=deployment.fork_server,
         )
         self._closing = ExitStack()
-        self._connection: RunConnection | None = None
+        self._last_received = time.monotonic()
         self._unpublished: dict[str, bytes] = {}
         self._check_numbers = itertools.count()
         self._checks = ""
@@ -75,39 +85,46 @@ class DaskBackend(Backend):
         start = time.monotonic()
         cluster = self._local_cluster() if self._scheduler is None else connect(self._scheduler)
         client: Client = self._closing.enter_context(cluster)
-        self.startup_seconds, self.dashboard_link = time.monotonic() - start, dashboard_link(client)
+        self.startup_seconds = time.monotonic() - start
         return client
 
-    def load(self, program: Program) -> None:
-        self._unpublished[WELCOME], self.code = make_welcome(program, self._settings)
+    @cached_property
+    def _connection(self) -> RunConnection:
+        lease = self._spec.settings.lease
+        self._submitter = Submitter(self._client, self._spec.run_id, self._code)
+        return RunConnection(self._client, self._spec.run_id, lease, self._poll)
+
+    def load(self, spec: RunSpec, code: SharedCode, poll: Check) -> None:
+        self._spec, self._code, self._poll = spec, code, poll
+        self._unpublished[RUN_SPEC] = pickle.dumps(replace(spec, side_files={}))
 
     def parallelism(self) -> int:
         if self._scheduler is None:
             return self._local_workers
-        return max(1, sum(self._client.nthreads(self._only).values()))
+        threads = self._connection.ask(lambda: self._client.nthreads(self._only))
+        return max(1, int(sum(threads.values())))
 
-    def admit_workers(self, checks: Sequence[Check], poll: Check) -> None:
-        self._poll = poll
-        if self._connection is None:
-            self._submitter = Submitter(self._client, self._run_id, self.code)
-            self._connection = RunConnection(self._client, self._run_id, self._settings.lease)
+    def admit_workers(self, checks: Sequence[Check]) -> None:
+        if not self._connection.is_open:
+            self._connection.open()
+            self.dashboard_link = self._connection.ask(partial(dashboard_link, self._client))
         self._checks = f"checks-{next(self._check_numbers)}"
-        self._unpublished[self._checks] = self.code.dumps(checks)
-        for worker in self._flush(self._connection):
-            self._invite(self._connection, worker)
+        self._unpublished[self._checks] = self._code.dumps(checks)
+        for worker in self._flush():
+            self._invite(worker)
         self._first_workers = set(self._unanswered)
         deadline = time.monotonic() + _ADMISSION_SECONDS
         while self._unanswered and time.monotonic() < deadline:
-            poll()
-            self._read_inbox(self._connection, timeout=0.1)
+            self._poll()
+            self._connection.check_scheduler()
+            self._read_inbox(timeout=0.1)
 
     def publish(self, name: str, value: Any) -> None:
-        self._unpublished[name] = self.code.dumps(value)
+        self._unpublished[name] = self._code.dumps(value)
 
     def send(self, dispatches: Sequence[Dispatch], orders: Sequence[Order], unplaced: int) -> None:
-        assert self._connection
         self._connection.check_client()
-        self._flush(self._connection)
+        self._flush()
         try:
             self._submitter.submit(dispatches)
             has_workers = bool(self._admitted or self._unanswered)
@@ -120,47 +137,49 @@ class DaskBackend(Backend):
             elif isinstance(order, Abandon):
                 self._silent.add(order.worker)
         if orders:
-            readers = (order.worker if isinstance(order, Cancel) else EVERYONE for order in orders)
+            readers = (o.worker if isinstance(o, Cancel | Proceed) else EVERYONE for o in orders)
             self._connection.post(list(zip(readers, map(pickle.dumps, orders), strict=True)))
 
     def receive(self, timeout: float) -> list[Event]:
-        assert self._connection
-        self._read_inbox(self._connection, 0 if self._events else timeout)
+        self._read_inbox(0 if self._events else timeout)
         events, self._events = self._events, []
+        last, self._last_received = self._last_received, time.monotonic()
+        if not self._connection.check_scheduler() or self._last_received - last > _BLACKOUT_SECONDS:
+            events.append(Blackout())
         return events
 
     def stop_tasks(self) -> None:
-        if self._connection:
+        if "_connection" in vars(self):
             self._connection.close(sorted(self._silent))
             self._submitter.close()
 
     def close(self) -> None:
         self._closing.close()
 
-    def _flush(self, connection: RunConnection) -> Sequence[str]:
+    def _flush(self) -> Sequence[str]:
         """Returns the cluster's workers, if there was anything to publish."""
         workers = ()
         while self._unpublished:
             name, value = self._unpublished.popitem()
-            workers = connection.call("put", self._poll, name=name, value=value) or ()
+            workers = self._connection.call("put", name=name, value=value) or ()
         return workers
 
-    def _invite(self, connection: RunConnection, worker: str) -> None:
+    def _invite(self, worker: str) -> None:
         if worker not in self._unanswered and (self._only is None or worker in self._only):
             self._unanswered.add(worker)
-            connection.invite(worker, self._checks)
+            self._connection.invite(worker, self._checks)
 
-    def _read_inbox(self, connection: RunConnection, timeout: float) -> None:
+    def _read_inbox(self, timeout: float) -> None:
         with suppress(queue.Empty):
             while True:
-                item, timeout = connection.inbox.get(timeout=timeout), 0
+                item, timeout = self._connection.inbox.get(timeout=timeout), 0
                 message = pickle.loads(item) if isinstance(item, bytes) else item
                 if isinstance(message, ReportMessage):
                     self._events.append(self._open(message))
                 elif isinstance(message, JoinAnswer):
                     self._consider(message.worker, message.answer)
                 elif isinstance(message, Appeared):
-                    self._invite(connection, message.worker)
+                    self._invite(message.worker)
                 elif isinstance(message, Left):
                     self._forget(message)
                 else:
@@ -171,14 +190,15 @@ class DaskBackend(Backend):
         offset = min(self._clock_offsets[worker], time.monotonic() - message.clock)
         self._clock_offsets[worker] = offset
         self._silent.discard(worker)
-        outcomes = [self.code.loads(pickled) for pickled in message.outcomes]
+        self._submitter.heard_from(worker, message.clock + offset)
+        outcomes = [self._code.loads(pickled) for pickled in message.outcomes]
         for outcome in outcomes:
             self._submitter.ended(outcome.serial)
             if outcome.end:
                 outcome.start, outcome.end = outcome.start + offset, outcome.end + offset
         for serial in message.returned:
             self._submitter.withdraw(serial)
-        return Report(worker, message.vitals, outcomes, message.returned)
+        return Report(worker, message.vitals, outcomes, message.returned, message.pause)
 
     def _consider(self, worker: str, answer: tuple[int, str] | str | None) -> None:
         if worker not in self._unanswered:

@@ -1,56 +1,85 @@
 """The driver's line to its plugin and its workers. What comes back goes into one queue."""
 
 import asyncio
+import inspect
+import logging
 import queue
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from distributed import Client
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.scheduler.plugin import DRIVER, RunPlugin, plugin_name
+from mr_dask.cluster.messages import DRIVER, JoinAnswer
+from mr_dask.cluster.scheduler.plugin import RunPlugin
 from mr_dask.cluster.worker import entry_points
 from mr_dask.core.errors import ClusterError
+from mr_dask.core.stopwatch import Stopwatch
 
 _RETRY_SECONDS = 0.5
 _CLOSE_SECONDS = 10
+_WARNING_SECONDS = 4
 
-
-@dataclass(frozen=True)
-class JoinAnswer:
-    """What entry_points.join returned."""
-
-    worker: str
-    answer: tuple[int, str] | str | None
+logger = logging.getLogger(__name__)
 
 
 class RunConnection:
     """Its coroutines run on the client's event loop, and its methods on the driver's thread."""
 
-    def __init__(self, client: Client, run_id: str, lease: float) -> None:
+    def __init__(self, client: Client, run_id: str, lease: float, poll: Callable[[], None]) -> None:
         self.inbox: queue.SimpleQueue[bytes | JoinAnswer | ClusterError] = queue.SimpleQueue()
-        self._client, self._run_id = client, run_id
+        self._client, self._run_id, self._lease, self._poll = client, run_id, lease, poll
         self._pending: set[Future[None]] = set()
+        self._silence = Stopwatch()
+        self._has_warned = self.is_open = False
+
+    def open(self) -> None:
+        plugin = RunPlugin(self._run_id, self._client.id, self._lease)
         try:
-            client.register_plugin(RunPlugin(run_id, client.id, lease))
+            self.ask(lambda: self._client.register_plugin(plugin))
         except (ImportError, AttributeError) as error:
             raise ClusterError(
                 f"The scheduler cannot run this job: {error}.\n"
                 f"Install {entry_points.software()} on the scheduler, as on the workers."
             ) from None
+        self.is_open = True
         self._start(self._keep_collecting())
 
-    def call(self, verb: str, poll: Callable[[], None], **arguments: Any) -> Any:
-        def poll_all() -> None:
-            poll()
-            self.check_client()
+    def ask(self, request: Callable[[], Any]) -> Any:
+        """The answer to a call of the client's, which would itself wait for ever."""
 
-        return rpc.wait_for(
-            rpc.start_on_loop(self._client, self._call(verb, **arguments)), poll_all
-        )
+        async def on_loop() -> Any:
+            answer = request()
+            return await answer if inspect.isawaitable(answer) else answer
+
+        def poll() -> None:
+            self._poll()
+            self.check_client()
+            self.check_scheduler()
+
+        answer = rpc.wait_for(rpc.start_on_loop(self._client, on_loop()), poll)
+        self._silence.restart()
+        return answer
+
+    def check_scheduler(self) -> bool:
+        """False while it is not answering. After a whole lease of that, the run is over."""
+        if (seconds := self._silence.read()) > self._lease:
+            self.is_open = False
+            raise ClusterError(
+                f"The scheduler has not answered for {self._lease:g} s, so nothing was committed.\n"
+                "See if it is frozen, overloaded or cut off, or raise the setting mr-dask.lease."
+            )
+        if seconds > _WARNING_SECONDS and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "The scheduler is not answering. The job waits %g s for it.", self._lease
+            )
+        return seconds < min(_WARNING_SECONDS, self._lease / 2)
+
+    def call(self, verb: str, **arguments: Any) -> Any:
+        return self.ask(lambda: self._call(verb, **arguments))
 
     def post(self, messages: Sequence[tuple[str, bytes]]) -> None:
         self._start(self._call("post", messages=messages))
@@ -65,9 +94,10 @@ class RunConnection:
     def close(self, silent: Sequence[str]) -> None:
         with suppress(ClusterError, OSError):
             self.check_client()
-            closing = rpc.start_on_loop(self._client, self._call("close", silent=silent))
-            self._pending.add(closing)
-            closing.result(_CLOSE_SECONDS)
+            if self.is_open:
+                closing = rpc.start_on_loop(self._client, self._call("close", silent=silent))
+                self._pending.add(closing)
+                closing.result(_CLOSE_SECONDS)
         for future in list(self._pending):
             with suppress(RuntimeError):  # The client's event loop has closed.
                 future.cancel()
@@ -81,7 +111,7 @@ class RunConnection:
         future.add_done_callback(self._pending.discard)
 
     async def _call(self, verb: str, **arguments: Any) -> Any:
-        name = plugin_name(self._run_id)
+        name = rpc.run_name(self._run_id)
         while True:
             self.check_client()
             try:
@@ -92,6 +122,7 @@ class RunConnection:
     async def _keep_collecting(self) -> None:
         seen = 0
         while (messages := await self._call("collect", reader=DRIVER, seen=seen)) is not None:
+            self._silence.restart()
             seen += len(messages)
             for message in messages:
                 self.inbox.put(message)

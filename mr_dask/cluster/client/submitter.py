@@ -10,7 +10,7 @@ from distributed import Client, Future
 from mr_dask.cluster.worker import entry_points
 from mr_dask.driver.backend import Dispatch
 from mr_dask.driver.tracker.events import Report
-from mr_dask.tasks.messages import Failure, Outcome
+from mr_dask.tasks.messages import Failure, MissingInput, Outcome
 from mr_dask.tasks.shipping.pickling import SharedCode
 
 _MAX_PLACEHOLDERS = 1000
@@ -21,6 +21,9 @@ class Submitter:
     def __init__(self, client: Client, run_id: str, code: SharedCode) -> None:
         self._client, self._run_id, self._code = client, run_id, code
         self._futures: dict[int, tuple[str, Future[str]]] = {}
+        # When each was seen to be finished, with no word yet of how.
+        self._unreported: dict[int, float] = {}
+        self._last_reports: dict[str, float] = {}
         self._ending: list[Future[str]] = []
         self._placeholders: list[Future[int]] = []
         self._next_review = time.monotonic() + _REVIEW_SECONDS
@@ -50,6 +53,9 @@ class Submitter:
         )
         return call
 
+    def heard_from(self, worker: str, sent: float) -> None:
+        self._last_reports[worker] = sent
+
     def ended(self, serial: int) -> None:
         """Its message can overtake Dask's own news, so the future is kept until that arrives."""
         if entry := self._futures.pop(serial, None):
@@ -60,19 +66,26 @@ class Submitter:
             entry[1].release()
 
     def review(self, unplaced: int, has_workers: bool) -> list[Report]:
-        """Now and then: tidy up, signal demand, and report attempts that Dask itself has lost."""
+        """Now and then: tidy up, signal demand, and report attempts whose outcome will not come."""
         is_starved = unplaced and not (has_workers or self._placeholders)
         if time.monotonic() < self._next_review and not is_starved:
             return []
         self._next_review = time.monotonic() + _REVIEW_SECONDS
         self._ending = [future for future in self._ending if not future.done()]
         self._signal_demand(min(unplaced, _MAX_PLACEHOLDERS))
-        reports = []
+        reports, unreported, self._unreported = [], self._unreported, {}
         for serial, (worker, future) in list(self._futures.items()):
             if future.status in ("error", "cancelled"):
                 why = f"Dask gave its task the status {future.status!r}. See the scheduler's log."
                 reports.append(Report(worker, outcomes=[Outcome(serial, Failure(why, why))]))
                 self.withdraw(serial)
+            elif future.status == "finished":
+                since = self._unreported[serial] = unreported.get(serial, time.monotonic())
+                # Its outcome would have been in any report that left after it had finished.
+                if self._last_reports.get(worker, 0) > since + _REVIEW_SECONDS:
+                    lost = MissingInput("its worker's report of it never arrived")
+                    reports.append(Report(worker, outcomes=[Outcome(serial, lost)]))
+                    self.withdraw(serial)
         return reports
 
     def _signal_demand(self, count: int) -> None:

@@ -7,7 +7,6 @@ or leaves, or lets its lease run out, and the workers then delete the run's file
 
 import asyncio
 import pickle
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,20 +15,13 @@ from typing import Any
 from distributed import Scheduler, SchedulerPlugin
 
 from mr_dask.cluster import rpc
+from mr_dask.cluster.messages import DRIVER, EVERYONE, Appeared
 from mr_dask.driver.tracker.events import Left
 
-DRIVER = "driver"
-EVERYONE = "everyone"
 _FAREWELL_SECONDS = 5
-
-
-def plugin_name(run_id: str) -> str:
-    return f"mr-dask-{run_id}"
-
-
-@dataclass(frozen=True)
-class Appeared:
-    worker: str
+# The longest that the driver goes without an answer from a scheduler that is well.
+_DRIVER_POLL_SECONDS = 2
+_LOOKS_PER_LEASE = 8
 
 
 @dataclass
@@ -62,7 +54,7 @@ class _Mailbox:
 
 class RunPlugin(SchedulerPlugin):
     def __init__(self, run_id: str, client_id: str, lease: float) -> None:
-        self.name = plugin_name(run_id)
+        self.name = rpc.run_name(run_id)
         self._client_id = client_id
         self._lease = lease
 
@@ -71,7 +63,7 @@ class RunPlugin(SchedulerPlugin):
         self._values: dict[str, bytes] = {}
         self._mailboxes = {DRIVER: _Mailbox()}
         self._needed: set[str] = set()
-        self._renewed = time.monotonic()
+        self._looks_since_renewal = 0
         self._ending = asyncio.Event()
         self._departure = asyncio.Event()
         self._life = asyncio.create_task(self._live())
@@ -125,10 +117,11 @@ class RunPlugin(SchedulerPlugin):
 
     async def on_collect(self, reader: str, seen: int) -> list[bytes] | None:
         """The messages after the first `seen`, once there are any. None: the run is over."""
+        seconds = self._lease / 4
         if reader == DRIVER:
-            self._renewed = time.monotonic()
+            self._looks_since_renewal, seconds = 0, min(seconds, _DRIVER_POLL_SECONDS)
         mailbox = self._mailboxes.get(reader)
-        return await mailbox.collect(seen, self._lease / 4) if mailbox else None
+        return await mailbox.collect(seen, seconds) if mailbox else None
 
     async def on_leave(self, worker: str) -> None:
         if worker in self._mailboxes and not self._ending.is_set():
@@ -151,9 +144,11 @@ class RunPlugin(SchedulerPlugin):
             self._departure.set()
 
     async def _live(self) -> None:
-        while not self._ending.is_set() and time.monotonic() < self._renewed + self._lease:
+        # Counted, not timed: a scheduler that was suspended with its client has waited for nothing.
+        while not self._ending.is_set() and self._looks_since_renewal <= _LOOKS_PER_LEASE:
+            self._looks_since_renewal += 1
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._ending.wait(), self._lease / 4)
+                await asyncio.wait_for(self._ending.wait(), self._lease / _LOOKS_PER_LEASE)
         self._ending.set()
         for mailbox in self._mailboxes.values():
             mailbox.close()
@@ -165,3 +160,4 @@ class RunPlugin(SchedulerPlugin):
         rpc.stop_serving(self._scheduler, self.name)
         with suppress(ValueError):
             self._scheduler.remove_plugin(self.name)
+        self._values.clear()

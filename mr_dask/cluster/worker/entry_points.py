@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from distributed import Worker, get_worker
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.scheduler.plugin import plugin_name
+from mr_dask.cluster.messages import RUN_SPEC
 from mr_dask.cluster.worker.run import WorkerRun
 from mr_dask.core import version
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.errors import MapReduceError
 from mr_dask.storage.location import redact
-
-WELCOME = "welcome"
 
 
 @dataclass(frozen=True)
@@ -44,12 +42,12 @@ async def join(
         return f"It has {software()}, and the client has {expected}.\nInstall the same on both."
     key = dask_worker.address, run_id
     if key not in _memberships:
-        welcome = await rpc.call_scheduler(
-            dask_worker, plugin_name(run_id), verb="enrol", worker=key[0], name=WELCOME
+        spec = await rpc.call_scheduler(
+            dask_worker, rpc.run_name(run_id), verb="enrol", worker=key[0], name=RUN_SPEC
         )
-        if welcome is None:
+        if spec is None:
             return None
-        run = WorkerRun(dask_worker, run_id, welcome)
+        run = WorkerRun(dask_worker, spec)
         _memberships[key] = _Membership(run, serving := asyncio.create_task(run.serve()))
         serving.add_done_callback(lambda _: _memberships.pop(key, None))
     try:
@@ -68,7 +66,7 @@ async def join(
 
 def _load_and_check(run: WorkerRun, checks: str) -> None:
     with run.importer.in_effect(run.space.poll):
-        run.space.load_program(run.welcome.packed_program)
+        run.space.load_program(run.spec.packed_program)
         for check in run.space.download(checks):
             check()
 

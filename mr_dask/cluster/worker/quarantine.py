@@ -32,8 +32,8 @@ _POLL_SECONDS = 0.05
 class Quarantine:
     """The worker's side. A child that survives is kept for the next suspect."""
 
-    def __init__(self, space: "WorkerWorkspace", welcome: bytes) -> None:
-        self._space, self._welcome = space, welcome
+    def __init__(self, space: "WorkerWorkspace", spec: bytes) -> None:
+        self._space, self._spec = space, spec
         self._idle: list[_Child] = []
 
     def run(self, assignment: bytes, monitor: Monitor) -> Outcome:
@@ -45,7 +45,7 @@ class Quarantine:
         try:
             if not child.is_ready:
                 child.is_ready = True
-                child.pipe.send((space.run_id, space.folder, space.memory_budget, self._welcome))
+                child.pipe.send((space.run_id, space.folder, space.memory_budget, self._spec))
             child.pipe.send(assignment)
             outcome = self._attend(child, monitor)
         except (EOFError, ConnectionError, MemoryError) as error:
@@ -78,9 +78,8 @@ class Quarantine:
 
     def _answer(self, verb: str, content: Any, monitor: Monitor) -> Any:
         if isinstance(content, Vitals):
-            monitor.attempt.signs_of_life = content.beats
-            monitor.attempt.bytes_done = content.bytes_done
-            return None
+            monitor.relayed = content
+            return self._space.wait_for_driver(monitor) if verb == "wait" else None
         try:
             if verb == "download":
                 return self._space.download_bytes(content)
@@ -137,6 +136,9 @@ class _ChildSpace(Workspace):
     def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
         return self.call("ask", (worker, question, arguments))
 
+    def wait_for_driver(self, monitor: Monitor) -> Any:
+        return self.call("wait", monitor.vitals())
+
     def call(self, verb: str, content: Any) -> Any:
         with self.lock:
             try:
@@ -157,12 +159,12 @@ class _ChildSpace(Workspace):
 
 def _serve(pipe: Connection) -> None:
     run_id, folder, budget, pickled = pipe.recv()
-    welcome = pickle.loads(pickled)
-    space = _ChildSpace(run_id, welcome.settings, "quarantine", Path(folder), budget)
+    spec = pickle.loads(pickled)
+    space = _ChildSpace(run_id, spec.settings, "quarantine", Path(folder), budget)
     space.pipe, pickled = pipe, pipe.recv()
     threading.Thread(target=space.keep_reporting, daemon=True).start()
-    with Importer.open(welcome.bundle).in_effect(lambda: None):
-        space.load_program(welcome.packed_program)
+    with Importer.open(spec.bundle).in_effect(lambda: None):
+        space.load_program(spec.packed_program)
         while True:
             assignment = space.code.loads(pickled)
             space.monitor_in_use = monitor = space.monitor(assignment.serial)

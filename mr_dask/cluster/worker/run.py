@@ -8,22 +8,25 @@ import threading
 import time
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+import psutil
 from distributed import Worker
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.messages import Welcome
+from mr_dask.cluster.messages import ReportMessage
 from mr_dask.cluster.worker.quarantine import Quarantine
 from mr_dask.cluster.worker.slot import Slot
 from mr_dask.cluster.worker.workspace import WorkerWorkspace
-from mr_dask.driver.tracker.events import Abandon, Cancel, Order
+from mr_dask.core.sizes import format_size
+from mr_dask.driver.tracker.events import Abandon, Cancel, Order, Proceed
+from mr_dask.driver.tracker.state import Pause
 from mr_dask.storage.location import redact
 from mr_dask.tasks.execution import Execution
-from mr_dask.tasks.messages import Failure, Outcome, Vitals
+from mr_dask.tasks.messages import Failure, Outcome
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.shipping.importing import Importer
+from mr_dask.tasks.shipping.run_spec import RunSpec
 
 _REPORT_SECONDS = 0.25
 # Outcomes that follow each other closely share a message. The more there are, the longer the pause.
@@ -34,28 +37,17 @@ _STOP_SECONDS = 3
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class ReportMessage:
-    """A Report on its way. Its outcomes are pickled, and `clock` is the worker's as it left."""
-
-    worker: str
-    clock: float
-    vitals: dict[int, Vitals]
-    outcomes: list[bytes]
-    returned: list[int]
-
-
 class WorkerRun:
     """`attempt` runs on Dask's threads, and all else on the worker's event loop."""
 
-    def __init__(self, worker: Worker, run_id: str, welcome: bytes) -> None:
-        self.welcome: Welcome = pickle.loads(welcome)
-        self.space = WorkerWorkspace(worker, run_id, self.welcome.settings)
+    def __init__(self, worker: Worker, spec: bytes) -> None:
+        self.spec: RunSpec = pickle.loads(spec)
+        self.space = WorkerWorkspace(worker, self.spec, self._wake)
         self.space.folder.mkdir(parents=True, exist_ok=True)
-        self.importer = Importer.open(self.welcome.modules_needed_here)
+        self.importer = Importer.open(self.spec.modules_needed_here)
         self._worker = worker
         self._loop = asyncio.get_running_loop()
-        self._quarantine = Quarantine(self.space, welcome)
+        self._quarantine = Quarantine(self.space, spec)
         self._lock = threading.Lock()
         self._slots: dict[int, Slot] = {}
         # Attempts that have begun, or must not.
@@ -80,9 +72,13 @@ class WorkerRun:
         with self._lock:
             del self._slots[serial]
             self._outcomes.append(message)
+        self._wake()
+        return "succeeded" if outcome and not outcome.problem else "failed"
+
+    def _wake(self) -> None:
+        """Report soon."""
         with suppress(RuntimeError):  # The worker has closed.
             self._loop.call_soon_threadsafe(self._has_news.set)
-        return "succeeded" if outcome and not outcome.problem else "failed"
 
     def _execute(self, pickled: bytes, monitor: Monitor, quarantined: bool) -> Outcome:
         try:
@@ -115,6 +111,9 @@ class WorkerRun:
     async def _obey(self, order: Order) -> None:
         if isinstance(order, Abandon):
             self.space.abandoned[order.worker] = order.serial
+        elif isinstance(order, Proceed):
+            if slot := self._slots.get(order.serial):
+                slot.monitor.from_driver.put(order.value)
         elif isinstance(order, Cancel):
             with self._lock:
                 if order.serial not in self._settled:
@@ -125,17 +124,17 @@ class WorkerRun:
                 elif not order.if_waiting and (slot := self._slots.get(order.serial)):
                     slot.cancel()
         else:
-            await asyncio.to_thread(self.space.store.drop, order.bin)
+            await asyncio.to_thread(self.space.store.drop, order.shuffle_id)
 
     async def _keep_reporting(self) -> None:
         interval, quiet = _REPORT_SECONDS, min(5, self.space.settings.worker_timeout / 4)
-        last_sent = time.monotonic()
+        last_sent, pause = time.monotonic(), None
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(interval, quiet)):
                     await self._has_news.wait()
-            # A worker that Dask has paused starts no task, so it is as good as a silent one.
-            is_due = time.monotonic() > last_sent + quiet and self._worker.status.name != "paused"
+            was_paused, pause = bool(pause), self._pause()
+            is_due = time.monotonic() > last_sent + quiet or bool(pause) != was_paused
             if not (self._has_news.is_set() or self._slots or is_due):
                 continue
             self._has_news.clear()
@@ -145,11 +144,20 @@ class WorkerRun:
             vitals = {serial: slot.monitor.vitals() for serial, slot in slots.items()}
             last_sent = time.monotonic()
             message = pickle.dumps(
-                ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned)
+                ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned, pause)
             )
             needed = bool(slots) or self.space.store.holds_output
             await self._call("report", worker=self.space.worker, message=message, needed=needed)
             await asyncio.sleep(_PAUSE_SECONDS * min(len(outcomes), _MAX_PAUSES))
+
+    def _pause(self) -> Pause | None:
+        worker, limit = self._worker, self.space.memory_limit
+        if worker.status.name != "paused":
+            return None
+        used = psutil.Process().memory_info().rss
+        reason = f"{worker.address} holds {format_size(used)} of its {format_size(limit)}"
+        # Other work that ends, or that Dask spills to the disk, may yet make room.
+        return Pause(reason, not worker.state.executing_count and worker.state.nbytes < limit / 20)
 
     async def _call(self, verb: str, **arguments: Any) -> Any:
         """None once it has failed for a whole lease. A pause of our own is one failure."""
@@ -177,7 +185,7 @@ class WorkerRun:
         rpc.stop_serving(self._worker, self.space.name)
         self.importer.close()
         self._quarantine.close()
-        await asyncio.to_thread(self.space.store.remove)
+        await asyncio.to_thread(self.space.clear)
         await self._call("leave", worker=self.space.worker)
 
 

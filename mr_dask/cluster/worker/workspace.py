@@ -2,7 +2,9 @@
 
 import asyncio
 import pickle
-import time
+import queue
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +13,21 @@ from distributed import Worker
 from distributed.comm import get_address_host
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.scheduler.plugin import plugin_name
 from mr_dask.core.attempt import AttemptCancelled
-from mr_dask.core.settings import Settings
+from mr_dask.core.stopwatch import Stopwatch
+from mr_dask.storage.scratch import LocalDiskError
 from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.shipping.run_spec import RunSpec
 from mr_dask.tasks.workspace import Workspace, memory_budget
 
 _CONCURRENT_PAGES = 4
+_POLL_SECONDS = 0.1
 
 
 class WorkerWorkspace(Workspace):
-    def __init__(self, worker: Worker, run_id: str, settings: Settings) -> None:
-        self.name = plugin_name(run_id)
+    def __init__(self, worker: Worker, spec: RunSpec, report_soon: Callable[[], None]) -> None:
+        run_id, settings, self.report_soon = spec.run_id, spec.settings, report_soon
+        self.name = rpc.run_name(run_id)
         self.memory_limit = worker.memory_manager.memory_limit or psutil.virtual_memory().total
         budget = memory_budget(settings, self.memory_limit, worker.state.nthreads)
         folder = Path(worker.local_directory, self.name).absolute()
@@ -43,28 +48,37 @@ class WorkerWorkspace(Workspace):
             raise AttemptCancelled
         return value
 
+    def wait_for_driver(self, monitor: Monitor) -> Any:
+        monitor.waiting = True
+        self.report_soon()
+        while True:
+            monitor.beat()
+            with suppress(queue.Empty):
+                value, monitor.waiting = monitor.from_driver.get(timeout=_POLL_SECONDS), False
+                return value
+
     def poll(self) -> None:
         if self.closed:
             raise AttemptCancelled
 
-    def shares_host_with(self, worker: str) -> bool:
+    def is_near(self, worker: str) -> bool:
         return bool(get_address_host(worker) == get_address_host(self.worker))
 
     def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
-        deadline = time.monotonic() + self.settings.worker_timeout
+        waited = Stopwatch()
 
         def poll() -> None:
             monitor.beat()
             if monitor.attempt.serial <= self.abandoned.get(worker, 0):
-                raise ConnectionError("it has gone")
-            if time.monotonic() > deadline:
+                raise FileNotFoundError("it has gone")
+            if waited.read() > self.settings.worker_timeout:
                 raise ConnectionError(f"no answer in {self.settings.worker_timeout:g} s")
 
         poll()
         request = pickle.dumps((question, arguments))
         call = rpc.call_worker(self._worker, worker, self.name, request=request)
         reply = rpc.wait_for(rpc.start_on_loop(self._worker, call), poll)
-        answer = ConnectionError("it has left the run") if reply is None else pickle.loads(reply)
+        answer = FileNotFoundError("it has left the run") if reply is None else pickle.loads(reply)
         if isinstance(answer, OSError):
             raise answer
         return answer
@@ -75,6 +89,6 @@ class WorkerWorkspace(Workspace):
             if question == "describe":
                 return pickle.dumps(self.store.describe(*arguments))
             async with self._pages:
-                return pickle.dumps(await asyncio.to_thread(self.store.read_page, *arguments))
-        except OSError as error:
-            return pickle.dumps(error)
+                return pickle.dumps(await asyncio.to_thread(self.store.read, *arguments))
+        except (OSError, LocalDiskError) as error:
+            return pickle.dumps(error if isinstance(error, OSError) else OSError(str(error)))

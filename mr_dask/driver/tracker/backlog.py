@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic, Protocol, TypeVar
 
 # The queue of the tasks that no worker is near.
@@ -12,7 +12,7 @@ _ANYWHERE = ""
 
 
 class Placeable(Protocol):
-    index: int
+    key: int
     size: int
     hosts: Sequence[str]
     avoid: frozenset[str]
@@ -40,19 +40,19 @@ class Backlog(Generic[T]):
 
     def add(self, task: T) -> None:
         if task.avoid:
-            self._retries[task.index] = task
+            self._retries[task.key] = task
             return
-        self._waiting[task.index] = task
+        self._waiting[task.key] = task
         if self._hosts is not None:
             self._enqueue(task, self._hosts)
 
     def take_near(
-        self, worker: str, near: Sequence[str], workers: Collection[str], hosts: frozenset[str]
+        self, near: Sequence[str], hosts: frozenset[str], may_retry: Callable[[T], bool]
     ) -> T | None:
-        """A task that no other worker has a better claim to."""
+        """A task that no other worker has a better claim to than this one, on the hosts `near`."""
         for task in self._retries.values():
-            if worker not in task.avoid or task.avoid.issuperset(workers):
-                return self._retries.pop(task.index)
+            if may_retry(task):
+                return self._retries.pop(task.key)
         if hosts is not self._hosts:
             self._hosts = hosts
             self._queues.clear()
@@ -72,7 +72,7 @@ class Backlog(Generic[T]):
 
     def _enqueue(self, task: T, hosts: frozenset[str]) -> None:
         for host in hosts.intersection(task.hosts) or (_ANYWHERE,):
-            heapq.heappush(self._queues[host], (-task.size, task.index))
+            heapq.heappush(self._queues[host], (-task.size, task.key))
 
     def _pop(self, host: str) -> T | None:
         queue = self._queues.get(host)

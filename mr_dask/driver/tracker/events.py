@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from mr_dask.driver.tracker.state import AttemptState
+from mr_dask.driver.tracker.state import AttemptState, Pause
 from mr_dask.tasks.messages import Outcome, Vitals
 
 
@@ -28,9 +28,15 @@ class Report:
     vitals: Mapping[int, Vitals] = field(default_factory=dict)
     outcomes: Sequence[Outcome] = ()
     returned: Sequence[int] = ()
+    pause: Pause | None = None
 
 
-Event: TypeAlias = Joined | Left | Report
+@dataclass(frozen=True)
+class Blackout:
+    """No news could arrive lately, since the driver or the scheduler stood still."""
+
+
+Event: TypeAlias = Joined | Left | Report | Blackout
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Drop:
-    bin: str
+    shuffle_id: str
 
 
 @dataclass(frozen=True)
@@ -65,5 +71,14 @@ class Won:
     attempt: AttemptState
 
 
-Order: TypeAlias = Cancel | Drop | Abandon
+@dataclass(frozen=True)
+class Proceed:
+    """For an attempt that is waiting for the driver, with what it is waiting for."""
+
+    worker: str
+    serial: int
+    value: Any = None
+
+
+Order: TypeAlias = Cancel | Drop | Abandon | Proceed
 Decision: TypeAlias = Launch | Won | Order

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState, WorkerState
 
@@ -28,7 +29,7 @@ class Placement:
 
     def assign(self, stage: StageState, now: float) -> Iterator[tuple[TaskState, WorkerState]]:
         """Fills free slots a round at a time, so that a few tasks spread over the workers."""
-        workers = list(self._workers.values())
+        workers = self.fit_for(stage) if stage.backlog else []
         while stage.backlog and (workers := [each for each in workers if each.free_slots > 0]):
             for worker in sorted(workers, key=lambda each: len(each.running)):
                 if task := self._take(stage, worker, now):
@@ -51,7 +52,21 @@ class Placement:
     def _take_near(self, stage: StageState, worker: WorkerState) -> TaskState | None:
         if self._hosts is None:
             self._hosts = frozenset(host for each in self._workers.values() for host in each.hosts)
-        return stage.backlog.take_near(worker.name, worker.hosts, self._workers, self._hosts)
+        return stage.backlog.take_near(worker.hosts, self._hosts, partial(self._may_retry, worker))
+
+    def _may_retry(self, worker: WorkerState, task: TaskState) -> bool:
+        """A new host is best, since a full disk or a broken link is shared; then a new worker."""
+
+        def distaste(each: WorkerState) -> tuple[bool, bool]:
+            return each.name in task.avoid, each.host in task.avoid
+
+        mine = distaste(worker)
+        return not any(mine) or mine <= min(map(distaste, self.fit_for(task.stage)))
+
+    def fit_for(self, stage: StageState) -> list[WorkerState]:
+        awake = [worker for worker in self._workers.values() if not worker.pause]
+        linked = [worker for worker in awake if not worker.is_cut_off]
+        return linked if linked and stage.reads_shuffle else awake
 
     def _assign_in_advance(self, stage: StageState) -> Iterator[tuple[TaskState, WorkerState]]:
         if not (stage.backlog and stage.recent and self._workers):
@@ -59,7 +74,7 @@ class Placement:
         seconds = sum(seconds for seconds, _ in stage.recent) / len(stage.recent)
         share = len(stage.backlog) // (2 * sum(each.slots for each in self._workers.values()))
         depth = min(int(_SECONDS_IN_ADVANCE / max(seconds, 1e-6)), _MAX_TASKS_IN_ADVANCE, share)
-        for worker in self._workers.values():
+        for worker in self.fit_for(stage):
             room = worker.slots * depth + worker.free_slots
             # Dask's cost is less per task when they are submitted together.
             if 2 * room >= worker.slots * depth:
@@ -77,7 +92,9 @@ class Placement:
             patience = self._locality_wait if attempt.task.hosts else _RECALL_AFTER_SECONDS
             if attempt.recalled:
                 free -= 1
-            elif now - attempt.start > patience and attempt.task.recalls < _MAX_RECALLS:
+            elif now - attempt.start > patience and (
+                attempt.worker.pause or attempt.task.recalls < _MAX_RECALLS
+            ):
                 free -= 1
                 yield attempt
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from mr_dask.core.history import TaskKind
 from mr_dask.driver.tracker.backlog import Backlog
 from mr_dask.tasks.messages import Outcome, Vitals
+from mr_dask.tasks.spec import TaskSpec
 
 Status: TypeAlias = Literal["running", "won", "failed", "lost", "discarded"]
 
@@ -21,7 +22,7 @@ class StageState:
     Attributes:
         shuffles: Its output stays on the workers, and so can be lost.
         missing: How many of its tasks have no output now.
-        generation: How often its output has been dropped. Each generation has its own bin.
+        generation: How often its output has been dropped. Each has its own `shuffle_id`.
         wins: How many attempts have won, which tells one set of its outputs from another.
         recent: The latest winners' seconds, each with its task's size.
     """
@@ -48,15 +49,26 @@ class StageState:
         for need in self.needs:
             need.consumers.append(self)
 
-    def add_task(self, size: int = 0, hosts: Sequence[str] = ()) -> None:
-        task = TaskState(self, len(self.tasks), size, hosts)
+    def add_part(self, task_input: Any, size: int = 0, hosts: Sequence[str] = ()) -> None:
+        """Add the task for the next split or partition."""
+        part = len(self.tasks)
+        self.add_task(TaskSpec(part, task_input, (part,), part), size, hosts)
+
+    def add_task(self, spec: TaskSpec, size: int, hosts: Sequence[str]) -> TaskState:
+        """At any time, even while the stage runs."""
+        task = TaskState(self, spec, spec.key, size, hosts)
         self.tasks.append(task)
         self.backlog.add(task)
         self.missing += 1
         self.size += size
+        return task
 
     @property
-    def bin(self) -> str:
+    def reads_shuffle(self) -> bool:
+        return any(need.shuffles for need in self.needs)
+
+    @property
+    def shuffle_id(self) -> str:
         return f"shuffle-{self.number}-{self.generation}"
 
 
@@ -65,15 +77,17 @@ class TaskState:
     """A split to map, or a partition to reduce.
 
     Attributes:
-        winner: Kept for its counters and checksum even when `has_output` is no longer true.
-        avoid: Workers on which it has failed, or waited in vain.
+        winner: Kept for its counters and digest even when `has_output` is no longer true.
+        avoid: Workers on which it has failed or waited in vain, and the hosts of the former.
+        cut_off_on: Workers on which it could not reach its input, each with the one not reached.
         losses: Attempts and outputs that were lost through no known fault of its own.
         suspect: It was on a worker that died, so it may be what kills workers.
         deaths: Workers that were lost while it ran in their own process.
     """
 
     stage: StageState
-    index: int
+    spec: TaskSpec
+    key: int
     size: int
     hosts: Sequence[str]
     winner: AttemptState | None = None
@@ -81,6 +95,7 @@ class TaskState:
     running: tuple[AttemptState, ...] = ()
     failures: tuple[AttemptState, ...] = ()
     avoid: frozenset[str] = frozenset()
+    cut_off_on: tuple[tuple[WorkerState, WorkerState], ...] = ()
     launches: int = 0
     losses: int = 0
     recalls: int = 0
@@ -104,8 +119,17 @@ class AttemptState:
     vitals: Vitals | None = None
     last_change: float = 0
     recalled: bool = False
+    told_to_proceed: bool = False
     outcome: Outcome | None = None
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Dask has paused a worker. It `lasts` if nothing there is likely to free any memory."""
+
+    reason: str
+    lasts: bool
 
 
 @dataclass(eq=False)
@@ -118,9 +142,18 @@ class WorkerState:
     outputs: set[TaskState] = field(default_factory=set)
     # Since when it has wanted a task that is local to it, and found none.
     waiting_since: float | None = None
-    # How often other workers could not fetch from it.
+    # How often it was dropped because others could not fetch from it.
     strikes: int = 0
+    # The hosts, or the workers of its own host, that could not reach it.
+    accusers: set[str] = field(default_factory=set)
+    # It could not reach map output that another worker could.
+    is_cut_off: bool = False
+    pause: Pause | None = None
+
+    @property
+    def host(self) -> str:
+        return self.hosts[0] if self.hosts else self.name
 
     @property
     def free_slots(self) -> int:
-        return self.slots - len(self.running)
+        return (0 if self.pause else self.slots) - len(self.running)

@@ -7,22 +7,24 @@ all drive the same code.
 from collections.abc import Sequence
 
 from mr_dask.core.settings import Settings
-from mr_dask.driver.tracker.events import Abandon, Cancel, Decision, Event, Joined, Report
+from mr_dask.driver.tracker.events import (
+    Blackout,
+    Cancel,
+    Decision,
+    Event,
+    Joined,
+    Proceed,
+    Report,
+)
+from mr_dask.driver.tracker.failures import FailurePolicy
 from mr_dask.driver.tracker.placement import Placement
 from mr_dask.driver.tracker.state import AttemptState, StageState, WorkerState
 from mr_dask.driver.tracker.transitions import Transitions
-from mr_dask.tasks.messages import Failure, MissingInput, Outcome
+from mr_dask.tasks.messages import MissingInput, Outcome
 
 # A worker that others could not reach this often is used again only if it is the last.
 _MAX_STRIKES = 2
-# Only a task that cannot run in quarantine can be on so many dying workers.
-_MAX_DEATHS = 3
 _PATROL_SECONDS = 0.1
-
-_DEADLY = (
-    f"It was on {_MAX_DEATHS} workers that were lost, and fails in a process of its own, as code "
-    "that calls get_worker() does. It may be what kills them."
-)
 
 
 class Tracker:
@@ -32,32 +34,35 @@ class Tracker:
         self.stages: Sequence[StageState] = ()
         # Tasks that could run now, if there were workers for them.
         self.unplaced = 0
-        self._settings = settings
         self._placement = Placement(self.workers, settings.locality_wait)
-        # Workers that were given up on, but that may yet be heard from.
-        self._absent: dict[str, WorkerState] = {}
-        self._last_with_workers = 0.0
+        self.failures = FailurePolicy(settings, self.transitions, self._placement, self.workers)
         self._next_patrol = 0.0
 
     def begin(self, stages: Sequence[StageState], now: float) -> None:
         """Take on stages, each after those that it needs, once the earlier ones have finished."""
         self.stages = stages
-        self._last_with_workers = now
-        for worker in self.workers.values():
-            worker.last_heard = now
+        self.transitions.now = now
+        self.failures.restart_clocks()
 
     @property
     def finished(self) -> bool:
         return not any(stage.missing for stage in self.stages if not stage.consumers)
+
+    @property
+    def running(self) -> list[AttemptState]:
+        return [attempt for worker in self.workers.values() for attempt in worker.running.values()]
 
     def handle(self, event: Event, now: float) -> None:
         self.transitions.now = now
         if isinstance(event, Report):
             self._handle_report(event)
             return
+        if isinstance(event, Blackout):
+            self.failures.restart_clocks()
+            return
         if known := self.workers.get(event.worker):
-            self._abandon(known, "its worker left the cluster")
-        self._absent.pop(event.worker, None)
+            self.failures.abandon(known, "its worker left the cluster")
+        self.failures.absent.pop(event.worker, None)
         if isinstance(event, Joined):
             self._admit(WorkerState(event.worker, event.slots, event.hosts, now))
 
@@ -66,7 +71,7 @@ class Tracker:
         transitions.now = now
         if patrolling := now >= self._next_patrol:
             self._next_patrol = now + _PATROL_SECONDS
-            self._enforce_time_limits(now)
+            self.failures.enforce_time_limits()
         ready = [] if transitions.failure else self._review_stages()
         for stage in ready:
             for task, worker in self._placement.assign(stage, now):
@@ -104,15 +109,19 @@ class Tracker:
         return ready[::-1]
 
     def _handle_report(self, report: Report) -> None:
-        absent = self._absent.get(report.worker)
+        absent = self.failures.absent.get(report.worker)
         if absent and (absent.strikes < _MAX_STRIKES or not self.workers):
-            self._admit(self._absent.pop(report.worker))
+            self._admit(self.failures.absent.pop(report.worker))
         if not (worker := self.workers.get(report.worker)):
             return
         worker.last_heard = now = self.transitions.now
+        worker.pause = report.pause
         for serial, vitals in report.vitals.items():
             if (attempt := worker.running.get(serial)) and vitals != attempt.vitals:
                 attempt.vitals, attempt.last_change = vitals, now
+                if vitals.waiting and not attempt.told_to_proceed:
+                    attempt.told_to_proceed = True
+                    self.transitions.decisions.append(Proceed(worker.name, serial))
         for serial in report.returned:
             if attempt := worker.running.get(serial):
                 self.transitions.take_back(attempt)
@@ -121,82 +130,17 @@ class Tracker:
                 self._conclude(attempt, outcome)
 
     def _conclude(self, attempt: AttemptState, outcome: Outcome) -> None:
-        transitions, problem = self.transitions, outcome.problem
         attempt.outcome = outcome
         if outcome.end:
             attempt.start, attempt.end = outcome.start, outcome.end
-        if isinstance(problem, MissingInput):
-            transitions.end(attempt, "lost", problem.summary)
-            # A corrupt output is counted against its map, as one file can hold thousands.
-            if problem.serial is None:
-                transitions.count_loss(attempt.task, problem.summary)
-            self._blame(attempt, problem)
-        elif isinstance(problem, Failure):
-            if attempt.quarantined and not (problem.final or problem.crashed):
-                # It kills no process, and may have failed only for running outside its worker.
-                attempt.task.suspect = False
-            else:
-                transitions.charge(attempt, final=problem.final)
-            transitions.end(attempt, "failed", problem.summary)
+        if isinstance(outcome.problem, MissingInput):
+            self.failures.lacked_input(attempt, outcome.problem)
+        elif outcome.problem:
+            self.failures.failed(attempt, outcome.problem)
         else:
-            transitions.win(attempt, outcome)
-
-    def _blame(self, reducer: AttemptState, missing: MissingInput) -> None:
-        """Output made since the reducer was launched is not what it complains of."""
-        source = self.transitions.attempts.get(missing.serial or 0)
-        if source and source.task.winner is source and source.task.has_output:
-            self.transitions.lose_output(source.task)
-            self.transitions.count_loss(source.task, missing.summary)
-        holder = self.workers.get(missing.worker or "")
-        if holder and any(t.winner and t.winner.serial < reducer.serial for t in holder.outputs):
-            holder.strikes += 1
-            self._abandon(holder, missing.summary)
-
-    def _enforce_time_limits(self, now: float) -> None:
-        limits = self._settings
-        for worker in list(self.workers.values()):
-            if now - worker.last_heard > limits.worker_timeout:
-                self._abandon(worker, f"its worker was silent for {limits.worker_timeout:g} s")
-            for attempt in list(worker.running.values()):
-                # Judged by the worker's latest report, since a silent worker is another matter.
-                if attempt.vitals and worker.last_heard - attempt.last_change > limits.task_timeout:
-                    self.transitions.charge(attempt)
-                    self.transitions.cancel(attempt, "failed", _stalled(limits.task_timeout))
-        if self.workers:
-            self._last_with_workers = now
-        elif now - self._last_with_workers > limits.no_workers_timeout:
-            self.transitions.give_up(None, _no_workers(limits.no_workers_timeout))
+            self.failures.succeeded(attempt)
+            self.transitions.win(attempt, outcome)
 
     def _admit(self, worker: WorkerState) -> None:
         self.workers[worker.name] = worker
         self._placement.workers_changed()
-
-    def _abandon(self, worker: WorkerState, reason: str) -> None:
-        transitions = self.transitions
-        self._absent[worker.name] = self.workers.pop(worker.name)
-        self._placement.workers_changed()
-        transitions.decisions.append(Abandon(worker.name, transitions.last_serial))
-        for attempt in list(worker.running.values()):
-            attempt.task.suspect = True
-            attempt.task.deaths += not attempt.quarantined
-            if attempt.task.deaths >= _MAX_DEATHS:
-                transitions.give_up(attempt.task, _DEADLY)
-            transitions.cancel(attempt, "lost", reason)
-            transitions.count_loss(attempt.task, reason)
-        for task in sorted(worker.outputs, key=lambda task: (task.stage.number, task.index)):
-            transitions.lose_output(task)
-            transitions.count_loss(task, reason)
-
-
-def _stalled(seconds: float) -> str:
-    return (
-        f"It made no progress for {seconds:g} s.\nIf one record can take so long, call "
-        "task_context().increment now and then, or raise the setting mr-dask.task-timeout."
-    )
-
-
-def _no_workers(seconds: float) -> str:
-    return (
-        f"The cluster has had no usable worker for {seconds:g} s.\n"
-        "Start some, see if Dask has paused them for memory, or raise mr-dask.no-workers-timeout."
-    )

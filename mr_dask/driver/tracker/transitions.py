@@ -1,4 +1,4 @@
-"""The tracker's books: every change to the state of a task, and what follows from it."""
+"""Every change to the state of a task, and what follows from it."""
 
 from dataclasses import dataclass
 
@@ -66,7 +66,7 @@ class Transitions:
         """Count a failure against its task. Call this before the attempt is ended."""
         task = attempt.task
         task.failures += (attempt,)
-        task.avoid |= {attempt.worker.name}
+        task.avoid |= {attempt.worker.name, attempt.worker.host}
         if final or (len(task.failures) >= task.stage.max_attempts and len(task.running) == 1):
             self.give_up(task)
 
@@ -82,7 +82,7 @@ class Transitions:
         task, stage = attempt.task, attempt.task.stage
         if earlier := task.winner:
             earlier.status = "discarded"
-            if earlier.outcome and earlier.outcome.checksum != outcome.checksum:
+            if earlier.outcome and earlier.outcome.digest != outcome.digest:
                 self._void_consumers(stage)
         else:
             stage.tasks_done += 1
@@ -109,7 +109,7 @@ class Transitions:
 
     def drop(self, stage: StageState) -> None:
         """Delete a shuffle that nothing waits for. Should it be needed again, it is made again."""
-        self.decisions.append(Drop(stage.bin))
+        self.decisions.append(Drop(stage.shuffle_id))
         stage.generation += 1
         for task in stage.tasks:
             self.lose_output(task)

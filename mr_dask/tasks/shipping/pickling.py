@@ -38,6 +38,7 @@ class SharedCode:
         self.table = table or []
         self._places = {id(code): place for place, code in enumerate(self.table)}
         self._grows = grows
+        self.originals: dict[Any, Any] = {}
 
     def dumps(self, value: Any) -> bytes:
         stream = io.BytesIO()
@@ -57,6 +58,13 @@ class SharedCode:
             return unpickler
 
         return self.classes.load(start)
+
+    def accept_copies(self, originals: "SharedCode", copies: "SharedCode") -> None:
+        """Refer to each of the copies as to its original."""
+        for original, copy in zip(originals.table, copies.table, strict=True):
+            if id(original) in self._places:
+                self._places[id(copy)] = self._places[id(original)]
+                self.originals[copy] = original
 
     def place_of(self, code: Any) -> int | None:
         if self._grows and id(code) not in self._places and not _is_importable(code):

@@ -1,28 +1,34 @@
 """The reducer's side of a shuffle: gather one partition's runs, and merge them."""
 
+import io
+import itertools
 import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from mr_dask.core.sizes import MIB
 from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.runs import Run, RunWriter
 from mr_dask.storage.scratch import ScratchFile, local_disk_error
 from mr_dask.tasks.failures import ShuffleUnavailable
-from mr_dask.tasks.messages import Holding, MissingInput
+from mr_dask.tasks.messages import MapLocations, MissingInput
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.shuffle.store import RUN_FIELDS, OpenFiles, unpack_runs
+from mr_dask.tasks.shuffle.map_output import unpack_runs
+from mr_dask.tasks.shuffle.store import OpenFiles, ShuffleStore
 from mr_dask.tasks.shuffle.writer import block_size_for
+from mr_dask.tasks.spec import KeyRange
 from mr_dask.tasks.workspace import Workspace
 
 _MAX_PAGE = 8 * MIB
 _CONCURRENT_FETCHES = 4
 # What an open run takes beside its block.
 _RUN_OVERHEAD = 512
+
+_Runs: TypeAlias = list[tuple[int, ...]]
 
 
 class ShuffleReader:
@@ -39,10 +45,10 @@ class ShuffleReader:
         self._page_size = max(1024, min(_MAX_PAGE, budget // (4 * _CONCURRENT_FETCHES)))
         self._scratch = self._new_scratch()
 
-    def merge(self, holdings: Sequence[Holding], partition: int) -> Merger:
+    def merge(self, locations: Sequence[MapLocations], keys: KeyRange) -> Merger:
         counters = self._monitor.attempt.counters
         with self._monitor.phase("fetch"):
-            runs = self._gather(holdings, partition)
+            runs = self._gather(locations, keys)
         counters["REDUCE_SHUFFLE_BYTES"] += sum(run.length for run in runs)
         with self._monitor.phase("merge"):
             while len(batches := self._batches(runs)) > 1:
@@ -51,70 +57,59 @@ class ShuffleReader:
         self._monitor.pulse.bytes_merged = 0
         return Merger(runs)
 
-    def _gather(self, holdings: Sequence[Holding], partition: int) -> list[Run]:
-        others = sum(holding.worker != self._workspace.worker for holding in holdings)
-        gather = partial(self._runs_from, partition, self._budget // 2 // max(others, 1))
+    def _gather(self, locations: Sequence[MapLocations], keys: KeyRange) -> list[Run]:
+        others = sum(maps.worker != self._workspace.worker for maps in locations)
+        gather = partial(self._runs_from, keys, self._budget // 2 // max(others, 1))
         # Each reducer starts with another worker, so that they do not all queue at the first.
-        first = partition % max(len(holdings), 1)
-        holdings = [*holdings[first:], *holdings[:first]]
+        first = keys.partition % max(len(locations), 1)
+        locations = [*locations[first:], *locations[:first]]
         if others > 1:
             with ThreadPoolExecutor(_CONCURRENT_FETCHES) as pool:
-                found = list(pool.map(gather, holdings))
+                found = list(pool.map(gather, locations))
         else:
-            found = list(map(gather, holdings))
+            found = list(map(gather, locations))
         # The sort is stable, so one map's spills stay in order.
         return sorted((run for runs in found for run in runs), key=operator.attrgetter("rank"))
 
-    def _runs_from(self, partition: int, memory: int, holding: Holding) -> list[Run]:
-        workspace, ranks = self._workspace, holding.ranks
-        reads, pulse = self._files, self._monitor.pulse
-        request = holding.bin, partition, next(iter(ranks))
+    def _runs_from(self, keys: KeyRange, memory: int, maps: MapLocations) -> list[Run]:
+        workspace, ranks = self._workspace, maps.ranks
+        store = workspace.store_of(maps.worker, self._monitor)
         try:
-            if holding.worker == workspace.worker:
-                files, index = workspace.store.describe(*request)
+            files, index = store.describe(maps.shuffle_id, keys, next(iter(ranks)))
+            wanted = [run for run in unpack_runs(index) if run[1] in ranks]
+            # Workers on one machine can often, but not always, see each other's files.
+            paths = {files[run[0]] for run in wanted}
+            if workspace.is_near(maps.worker) and all(os.access(path, os.R_OK) for path in paths):
+                reads = [partial(self._files.read, file) for file in files]
             else:
-                files, index = self._ask(holding.worker, "describe", request)
-                # Workers on one machine can often, but not always, see each other's files.
-                is_near = workspace.shares_host_with(holding.worker)
-                if not (is_near and all(os.access(file, os.R_OK) for file in files)):
-                    return self._fetch(holding, request, index, memory)
-            return [
-                Run(ranks[serial], serial, reads[files[file]], offset, length, largest, pulse)
-                for file, serial, offset, length, largest in unpack_runs(index)
-                if serial in ranks
-            ]
+                read, wanted = self._fetch(store, maps.shuffle_id, wanted, memory)
+                reads = [read] * len(files)
         except OSError as error:
-            reason = f"{holding.worker} did not give its map output: {error}"
-            raise ShuffleUnavailable(MissingInput(reason, worker=holding.worker)) from None
+            reason = f"{maps.worker} did not give its map output: {error}"
+            unreachable = not isinstance(error, FileNotFoundError)
+            raise ShuffleUnavailable(MissingInput(reason, None, maps.worker, unreachable)) from None
+        pulse = self._monitor.pulse
+        return [
+            Run(ranks[serial], serial, reads[file], offset, length, largest, pulse)
+            for file, serial, offset, length, largest in wanted
+        ]
 
     def _fetch(
-        self, holding: Holding, request: tuple[str, int, int], index: Sequence[int], memory: int
-    ) -> list[Run]:
-        total, size = sum(index[3::RUN_FIELDS]), self._page_size
-        pages = (
-            self._ask(holding.worker, "read_page", (*request, range(at, min(at + size, total))))
-            for at in range(0, total, size)
-        )
-        read, offset = (
-            _in_memory(pages)
-            if total <= memory
-            else (self._scratch.read, self._scratch.hold(pages, total))
-        )
-        runs, pulse = [], self._monitor.pulse
-        for _, serial, _, length, largest in unpack_runs(index):
-            if serial in holding.ranks:
-                runs.append(
-                    Run(holding.ranks[serial], serial, read, offset, length, largest, pulse)
-                )
-            offset += length
-        return runs
+        self, store: ShuffleStore, shuffle_id: str, runs: _Runs, memory: int
+    ) -> tuple[Any, _Runs]:
+        """Copy runs. Returns how to read the copy, and the runs as they lie in it."""
+        total = sum(run[3] for run in runs)
+        pages = (store.read(shuffle_id, extents) for extents in _pages(runs, self._page_size))
+        if total <= memory:
+            read, start = _in_memory(pages), 0
+        else:
+            read, start = self._scratch.read, self._scratch.hold(pages, total)
+        offsets = itertools.accumulate((run[3] for run in runs), initial=start)
+        return read, [(*run[:2], at, *run[3:]) for run, at in zip(runs, offsets, strict=False)]
 
     def _new_scratch(self) -> ScratchFile:
         self._closing.callback((scratch := ScratchFile(self._monitor.attempt)).close)
         return scratch
-
-    def _ask(self, worker: str, question: str, arguments: tuple[object, ...]) -> Any:
-        return self._workspace.ask(worker, question, arguments, self._monitor)
 
     def _batches(self, runs: list[Run]) -> list[list[Run]]:
         """Consecutive runs, as many as fit, since only merging those keeps values in order."""
@@ -133,7 +128,7 @@ class ShuffleReader:
         scratch = self._new_scratch()
         pulse = self._monitor.pulse
         explain = partial(local_disk_error, attempt=self._monitor.attempt)
-        writer, size = RunWriter(scratch.append, 0, explain, pulse), block_size_for(self._budget)
+        writer, size = RunWriter(scratch.append, explain, pulse), block_size_for(self._budget)
         for batch in batches:
             writer.add((0, block) for block in Merger(batch).blocks(size))
         self._scratch.close()
@@ -144,6 +139,22 @@ class ShuffleReader:
         ]
 
 
-def _in_memory(pages: Iterable[bytes]) -> tuple[Callable[[int, int], bytes], int]:
-    held = b"".join(pages)
-    return lambda size, offset: held[offset : offset + size], 0
+def _pages(runs: _Runs, page_size: int) -> Iterator[list[tuple[int, int, int]]]:
+    """The extents that make up each page of the runs, laid end to end."""
+    page, room = [], page_size
+    for file, _, offset, length, _ in runs:
+        while length:
+            page.append((file, offset, size := min(length, room)))
+            offset, length, room = offset + size, length - size, room - size
+            if not room:
+                yield page
+                page, room = [], page_size
+    if page:
+        yield page
+
+
+def _in_memory(pages: Iterable[bytes]) -> Callable[..., bytes]:
+    stream = io.BytesIO()
+    stream.writelines(pages)
+    held = stream.getvalue()
+    return lambda size, offset: held[offset : offset + size]

@@ -1,121 +1,151 @@
-"""Map output on one worker's disk.
+"""Where reducers find map output: on their own worker's disk, or on another's.
 
-A run is one partition's sorted pairs from one spill. An attempt appends its runs to a file that
-it has to itself, and that a later attempt may then append to: with thousands of small maps, a
-reducer would otherwise spend its time opening files. A bin is one stage's files and their index.
+An attempt appends its output to a file that it has to itself, and that a later attempt may then
+append to: with thousands of small maps, a reducer would otherwise spend its time opening files.
 """
 
+import errno
 import os
 import shutil
 import threading
 import uuid
+from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-from mr_dask.tasks.messages import MapOutput
+from mr_dask.storage.scratch import LocalDiskError
+from mr_dask.tasks.shuffle.map_output import MapOutput, unpack_runs
+from mr_dask.tasks.spec import KeyRange
 
-# A run is five numbers: its partition (in a bin's index, its file's number instead), its
-# attempt's serial, its offset, its length, and the length of its largest block.
-RUN_FIELDS = 5
+_MAX_OPEN_FILES = 32
 
 
-def unpack_runs(runs: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    return zip(*[iter(runs)] * RUN_FIELDS, strict=True)
+class ShuffleStore(ABC):
+    """Its methods raise FileNotFoundError if the output is gone, or another OSError."""
+
+    @abstractmethod
+    def describe(
+        self, shuffle_id: str, keys: KeyRange, expected: int
+    ) -> tuple[list[str], "array[int]"]:
+        """A shuffle's files, and the runs in them that hold these keys.
+
+        A store loses a shuffle whole or not at all, so one serial that is `expected` there stands
+        for them all.
+        """
+
+    @abstractmethod
+    def read(self, shuffle_id: str, extents: Sequence[tuple[int, int, int]]) -> bytes:
+        """What lies at each (file's number, offset, length), end to end.
+
+        Zeros stand for bytes that are gone, so that only the runs which lost them are corrupt.
+        """
+
+
+@dataclass(frozen=True)
+class PeerStore(ShuffleStore):
+    """Another worker's DiskStore, through `call(method, arguments)`."""
+
+    call: Callable[[str, tuple[Any, ...]], Any]
+
+    def describe(self, *arguments: Any) -> Any:
+        return self.call("describe", arguments)
+
+    def read(self, *arguments: Any) -> Any:
+        return self.call("read", arguments)
 
 
 @dataclass
-class _Bin:
+class _Shuffle:
+    """One stage's files, and a copy of their indexes that is arranged by partition."""
+
     files: list[str] = field(default_factory=list)
     # Each with the size at which its last attempt left it.
     idle_files: list[tuple[Path, int]] = field(default_factory=list)
-    serials: set[int] = field(default_factory=set)
+    outputs: dict[int, MapOutput] = field(default_factory=dict)
     runs: defaultdict[int, "array[int]"] = field(
         default_factory=lambda: defaultdict(lambda: array("Q"))
     )
 
 
-class ShuffleStore:
+class DiskStore(ShuffleStore):
     """Its runs are only ever added to, so a reader's view of a partition stays true."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._bins: defaultdict[str, _Bin] = defaultdict(_Bin)
+        self._shuffles: defaultdict[str, _Shuffle] = defaultdict(_Shuffle)
         self._lock = threading.Lock()
 
     @property
     def holds_output(self) -> bool:
-        return bool(self._bins)
+        return bool(self._shuffles)
 
     @contextmanager
-    def lease_file(self, bin_name: str) -> Iterator[Path]:
+    def lease_file(self, shuffle_id: str) -> Iterator[Path]:
         with self._lock:
-            idle = self._bins[bin_name].idle_files
+            idle = self._shuffles[shuffle_id].idle_files
             path, size = idle.pop() if idle else (None, 0)
         # In a file that was deleted or cut short, new blocks would pass for the lost ones.
         if not path or size != _size_of(path):
-            path = self._folder / f"{bin_name}.{uuid.uuid4().hex}"
+            path = self._folder / f"{shuffle_id}.{uuid.uuid4().hex}"
         try:
             yield path
         finally:
             with suppress(OSError):
                 idle.append((path, path.stat().st_size))
 
-    def register(self, bin_name: str, serial: int, output: MapOutput) -> None:
+    def register(self, shuffle_id: str, serial: int, output: MapOutput) -> None:
+        """Begin to serve an output. All that is known of it comes from its file."""
+        index = output.read_index()
         with self._lock:
-            held = self._bins[bin_name]
+            held = self._shuffles[shuffle_id]
             if output.file not in held.files:
                 held.files.append(output.file)
             file = held.files.index(output.file)
-            for partition, _, offset, length, largest in unpack_runs(output.runs):
-                held.runs[partition].fromlist([file, serial, offset, length, largest])
-            held.serials.add(serial)
+            for partition, _, start, length, largest in unpack_runs(index):
+                held.runs[partition].fromlist(
+                    [file, serial, output.offset + start, length, largest]
+                )
+            held.outputs[serial] = output
 
     def describe(
-        self, bin_name: str, partition: int, witness: int
+        self, shuffle_id: str, keys: KeyRange, expected: int
     ) -> tuple[list[str], "array[int]"]:
-        """A bin's files, and its runs of one partition.
-
-        A bin is lost whole or not at all, so the `witness`, one serial that the reader expects
-        here, stands for them all.
-        """
         with self._lock:
-            held = self._bins.get(bin_name)
-            if held is None or witness not in held.serials:
-                raise FileNotFoundError("the map output is no longer there")
-            return held.files[:], held.runs[partition][:]
+            held = self._shuffles.get(shuffle_id)
+            if held is None or expected not in held.outputs:
+                raise _gone()
+            return held.files[:], held.runs[keys.partition][:]
 
-    def read_page(self, bin_name: str, partition: int, witness: int, page: range) -> bytes:
-        """Part of what the partition's runs hold, laid end to end.
+    def read(self, shuffle_id: str, extents: Sequence[tuple[int, int, int]]) -> bytes:
+        if (held := self._shuffles.get(shuffle_id)) is None:
+            raise _gone()
+        found = []
+        with OpenFiles() as files:
+            for file, offset, length in extents:
+                data = b""
+                with suppress(FileNotFoundError):
+                    data = files.read(held.files[file], length, offset)
+                found.append(data.ljust(length, b"\0"))
+        return b"".join(found)
 
-        Zeros stand for bytes that are gone, so that only the runs which lost them are corrupt.
-        """
-        files, runs = self.describe(bin_name, partition, witness)
-        pieces, start = [], 0
-        with OpenFiles() as opened:
-            for file, _, offset, length, _ in unpack_runs(runs):
-                first, last = max(page.start - start, 0), min(page.stop - start, length)
-                if first < last:
-                    piece = b""
-                    with suppress(FileNotFoundError):
-                        piece = opened[files[file]](last - first, offset + first)
-                    pieces.append(piece.ljust(last - first, b"\0"))
-                start += length
-        return b"".join(pieces)
-
-    def drop(self, bin_name: str) -> None:
+    def drop(self, shuffle_id: str) -> None:
         with self._lock:
-            self._bins.pop(bin_name, None)
-        for path in self._folder.glob(f"{bin_name}.*"):
+            self._shuffles.pop(shuffle_id, None)
+        for path in self._folder.glob(f"{shuffle_id}.*"):
             path.unlink(missing_ok=True)
 
     def remove(self) -> None:
-        self._bins.clear()
+        self._shuffles.clear()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _gone() -> FileNotFoundError:
+    return FileNotFoundError("the map output is no longer there")
 
 
 def _size_of(path: Path) -> int | None:
@@ -124,16 +154,32 @@ def _size_of(path: Path) -> int | None:
     return None
 
 
-class OpenFiles(dict[str, "partial[bytes]"]):
-    """For each path, `read(size, offset)`. A file is opened at first use."""
+class OpenFiles:
+    """Reads from any number of files, with few of them open at once."""
 
-    def __missing__(self, path: str) -> "partial[bytes]":
-        self[path] = partial(os.pread, os.open(path, os.O_RDONLY))
-        return self[path]
+    def __init__(self) -> None:
+        self._descriptors: dict[str, int] = {}
+
+    def read(self, path: str, size: int, offset: int) -> bytes:
+        return os.pread(self._descriptors.get(path) or self._open(path), size, offset)
+
+    def _open(self, path: str) -> int:
+        if len(self._descriptors) >= _MAX_OPEN_FILES:
+            os.close(self._descriptors.pop(next(iter(self._descriptors))))
+        try:
+            self._descriptors[path] = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            if error.errno not in (errno.EMFILE, errno.ENFILE):
+                raise
+            # This is no fault of the output's, as any OSError would be taken to be.
+            raise LocalDiskError(
+                f"The worker cannot open {path}: {error.strerror}.\nRaise its limit (ulimit -n)."
+            ) from None
+        return self._descriptors[path]
 
     def __enter__(self) -> "OpenFiles":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        while self:
-            os.close(self.popitem()[1].args[0])
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])

@@ -23,7 +23,8 @@ from mr_dask.kernel.routing import Router
 from mr_dask.kernel.runs import RunWriter
 from mr_dask.kernel.spill import Spill
 from mr_dask.storage.scratch import LocalDiskError, local_disk_error
-from mr_dask.tasks.steps import Pieces, StepRunner, set_up
+from mr_dask.tasks.shuffle.map_output import index_and_footer
+from mr_dask.tasks.steps import Chunks, StepRunner, set_up
 
 
 def block_size_for(budget: int) -> int:
@@ -32,11 +33,12 @@ def block_size_for(budget: int) -> int:
 
 
 class ShuffleWriter:
-    """Appends one attempt's output to `file`. `written` lists its runs."""
+    """Appends one attempt's output to `file`. `written` lists its runs, and `digest` is theirs."""
 
     def __init__(self, file: BinaryIO, router: Router, combiner: StepRunner, budget: int) -> None:
         self._explain = partial(local_disk_error, attempt=combiner.monitor.attempt)
-        self.written = RunWriter(file.write, file.tell(), self._explain, combiner.monitor.pulse)
+        self.written = RunWriter(file.write, self._explain, combiner.monitor.pulse)
+        self.digest = 0
         self._file = file
         self._router = router
         self._step = combiner
@@ -46,35 +48,37 @@ class ShuffleWriter:
         self._budget = budget
         self._block_size = block_size_for(budget)
 
-    def write(self, pieces: Pieces) -> None:
-        start = self.written.offset
-        for collector in self._fill(pieces, self._router, self._combine):
+    def write(self, chunks: Chunks) -> None:
+        for collector in self._fill(chunks, self._router, self._combine):
             with self._monitor.sorting():
                 self._write_spill(collector.spill())
+            self.digest = collector.digest
         if self._stateful:
             leftovers = self._step.clean_up(self._stateful, "combiner")
             for collector in self._fill([leftovers], self._router):
                 self.written.add(collector.spill().blocks(self._block_size))
+            self.digest ^= collector.digest
             self._counters["COMBINE_OUTPUT_RECORDS"] += leftovers.pairs_out
         try:
+            self._file.write(index_and_footer(self.written.runs))
             self._file.flush()
         except OSError as error:
             raise self._explain(error) from None
-        self._counters["MAP_OUTPUT_BYTES"] += self.written.offset - start
+        self._counters["MAP_OUTPUT_BYTES"] += self.written.offset
 
     def _fill(
-        self, pieces: "Pieces | list[Calls]", router: Router, combiner: object = None
+        self, chunks: "Chunks | list[Calls]", router: Router, combiner: object = None
     ) -> Iterator[Collector]:
         """Gives the collector whenever it must be spilled: when it is full, and at the end."""
         limit = self._monitor.attempt.settings.max_record_size
         collector = Collector(router, combiner, self._step.code, self._budget, limit)
-        for piece in pieces:
-            if isinstance(piece, Calls):
-                while not collector.add_pairs(piece):
+        for chunk in chunks:
+            if isinstance(chunk, Calls):
+                while not collector.add_pairs(chunk):
                     yield collector
             else:
-                (keys, values), row = piece.columns(), 0
-                while (row := collector.add_columns(keys, values, row)) < piece.length:
+                (keys, values), row = chunk.columns(), 0
+                while (row := collector.add_columns(keys, values, row)) < chunk.length:
                     yield collector
         yield collector
 

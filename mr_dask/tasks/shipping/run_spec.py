@@ -1,0 +1,102 @@
+"""A run as it was at the moment that it was asked for, in a form that can travel."""
+
+import os
+import pickle
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mr_dask.core.errors import UsageError
+from mr_dask.core.settings import Settings, load_settings
+from mr_dask.core.sizes import GIB, format_size
+from mr_dask.formats.combine_file_input import CombineFileInputFormat
+from mr_dask.protocol.file_input import FileInputFormat
+from mr_dask.protocol.planning.plan import this_process
+from mr_dask.tasks.program import Program
+from mr_dask.tasks.shipping.local_modules import Bundle, find_local_modules
+from mr_dask.tasks.shipping.pickling import SharedCode, pack, unpack
+from mr_dask.tasks.shipping.side_files import SideFile, read_side_files
+
+# It is one message, and passes through the scheduler's memory.
+_MAX_BYTES = GIB
+
+
+@dataclass(frozen=True, repr=False)
+class RunSpec:
+    """All that a driver needs, wherever it runs. Workers get the same, but for `side_files`.
+
+    Attributes:
+        folder: The caller's working folder, to which its input paths may be relative.
+        side_files: By job.
+        at_home: In the caller's process, a program that needs no unpacking, and its code.
+    """
+
+    run_id: str
+    settings: Settings
+    folder: str
+    side_files: Mapping[int, Sequence[SideFile]]
+    client_process: tuple[str, int]
+    packed_program: bytes = b""
+    bundle: Bundle = field(default_factory=lambda: Bundle({}, {}))
+    at_home: tuple[Program, SharedCode] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"at_home": None}
+
+    @property
+    def modules_needed_here(self) -> Bundle:
+        """A worker inside the client's process already has the client's modules."""
+        return Bundle({}, {}) if self.client_process == this_process() else self.bundle
+
+    def open(self) -> tuple[Program, SharedCode]:
+        """The program as the driver is to use it."""
+        if self.at_home:
+            return self.at_home
+        program, code = unpack(self.packed_program)
+        _anchor(program, self.folder)
+        return program, code
+
+    def apart_from_caller(self) -> "RunSpec":
+        """For a caller that goes on, and may change its formats while the driver uses them."""
+        program, code = self.open()
+        packed, originals, _ = pack(program.formats_and_outputs())
+        copies, copied = unpack(packed)
+        code.accept_copies(originals, copied)
+        _anchor(program := program.with_formats_and_outputs(copies), self.folder)
+        return replace(self, at_home=(program, code))
+
+
+def own_run_spec(program: Program) -> RunSpec:
+    """For a run in this process, which uses the caller's own objects and pickles none."""
+    files = {at: read_side_files(job.files) for at, job in enumerate(program.jobs) if job.files}
+    spec = RunSpec(uuid.uuid4().hex, load_settings(), os.getcwd(), files, this_process())
+    return replace(spec, at_home=(program, SharedCode(grows=True)))
+
+
+def packed_run_spec(program: Program) -> RunSpec:
+    try:
+        packed, code, dependencies = pack(program)
+    except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"The job cannot be sent to the workers: {error}.\nOpen files, connections and locks "
+            "where they are used: in a Mapper's setup, or with task_context().cached."
+        ) from None
+    if len(packed) > _MAX_BYTES:
+        raise UsageError(
+            f"The job and the values that it refers to take {format_size(len(packed))}, and the "
+            f"limit is {format_size(_MAX_BYTES)}.\nPut the data in files that the workers can read."
+        )
+    bundle, spec = find_local_modules(dependencies), own_run_spec(program)
+    return replace(spec, packed_program=packed, bundle=bundle, at_home=(program, code))
+
+
+def _anchor(program: Program, folder: str) -> None:
+    """Make a copy's local input paths absolute."""
+    for given in program.formats:
+        files = given.format if isinstance(given, CombineFileInputFormat) else given
+        if isinstance(files, FileInputFormat):
+            files.paths = tuple(
+                path if "://" in path or path.startswith("~") else os.path.join(folder, path)
+                for path in files.paths
+            )
