@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy
 import pytest
 import support
 from support.edits import CHANGING, HARMLESS, RECORDS, Edit
@@ -68,6 +69,8 @@ def test_it_is_the_same_in_another_process_folder_and_hash_seed(tmp_path):
     seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     env = os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(map(str, folders))}
     there = subprocess.check_output([sys.executable, "-c", program, tmp_path / "there"], env=env)
+    # Hypothesis seeds NumPy's own generator in earlier tests, and a seed rightly counts.
+    numpy.random.set_bit_generator(numpy.random.MT19937())
     assert json.loads(there) == all_fingerprints(tmp_path / "here")
 
 
