@@ -1,5 +1,6 @@
 """The `mr-dask` command: its subcommands, and the exit code of each way to end."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from mr_dask.cli.cat import cat
+from mr_dask.cli.head_start import head_start
 from mr_dask.cli.options import with_option_groups
 from mr_dask.cli.plan import plan
 from mr_dask.cli.run import run
@@ -80,4 +82,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
             signal.signal(ending, signal.default_int_handler)
-    app(arguments, prog_name="mr-dask")
+    with head_start(sys.argv[1:] if arguments is None else arguments):
+        gc.freeze()  # What is loaded so far stays, so no collection need search it.
+        app(arguments, prog_name="mr-dask")

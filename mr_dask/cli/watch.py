@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from mr_dask.cli.head_start import FORK_SERVER
 from mr_dask.cli.options import RunOptions
 from mr_dask.cli.terminal import print_pairs, tell
 from mr_dask.cluster.client.deployment import Deployment
@@ -44,7 +45,10 @@ def _run(job: Job, options: RunOptions) -> JobResult:
             "Give only one of them."
         )
     deployment = Deployment(
-        options.scheduler, is_watched=not options.quiet, local_workers=options.workers
+        options.scheduler,
+        is_watched=not options.quiet,
+        local_workers=options.workers,
+        fork_server=FORK_SERVER,
     )
     with deployment.head_start():
         # A debugger needs the terminal to itself.

@@ -156,3 +156,13 @@ def test_a_tls_scheduler_is_reached_through_dasks_configuration():
     assert (outcome.code, outcome.out) == (0, "a\t2\nb\t1\n")
     assert "map 100%" in outcome.err
     assert "\x1b" not in outcome.err
+
+
+def test_workers_see_what_the_jobs_file_does_to_the_environment():
+    Path("in.txt").write_text("a\n")
+    Path("job.py").write_text(
+        "import os\nos.environ['FLAVOUR'] = 'mint'\n"
+        "def mapper(offset, line):\n    yield line, os.environ['FLAVOUR']\n"
+    )
+    with started("run", "job.py", "-i", "in.txt", "--workers=1") as process:
+        assert process.communicate(timeout=60)[0] == b"a\tmint\n"

@@ -34,6 +34,8 @@ class Deployment:
         with closing(self.fork_server):
             if self.scheduler is None and (self.local_workers or not _has_current_scheduler()):
                 self.fork_server.start()
+            else:
+                self.fork_server.close()
             yield self
 
 

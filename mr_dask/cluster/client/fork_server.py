@@ -27,13 +27,15 @@ MALLOC_TUNING = {
 _NANNY_DEFAULTS = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 _NANNY_HASH_SEED = {"PYTHONHASHSEED": "6640"}
 
-# Imports leave no garbage, and collecting during them costs a sixth of their time.
+# Imports leave no garbage, and collecting during them only costs time.
 _MAIN = """
-import gc, sys
+import atexit, gc, sys
 gc.disable()
+last_at_exit = []
+atexit.register(lambda: [call() for call in last_at_exit])
 _, control, client, *sys.path[:] = sys.argv
 from mr_dask.cluster.worker.forking import main
-main(int(control), int(client))
+main(int(control), int(client), last_at_exit)
 """
 
 

@@ -6,12 +6,14 @@ its address and folder, or with an error. When the line closes, whichever is lef
 
 import asyncio
 import gc
+import io
 import os
 import select
 import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -38,8 +40,9 @@ class WorkerSettings:
     argv: list[str]
 
 
-def main(control: int, client: int) -> None:
+def main(control: int, client: int, last_at_exit: list[Callable[[], None]]) -> None:
     get_versions()  # Dask keeps the answer, and every worker asks.
+    last_at_exit.append(_spare_loaded_modules())
     # The collector would otherwise write to every page that the workers could share.
     gc.freeze()
     gc.enable()
@@ -59,6 +62,27 @@ def main(control: int, client: int) -> None:
     if numpy_random := sys.modules.get("numpy.random"):  # Python's own is seeded by the fork.
         numpy_random.seed()
     asyncio.run(_work(line, settings.options))
+
+
+def _spare_loaded_modules() -> Callable[[], None]:
+    """A call that hides them from Python's exit, which would take long to pull them apart.
+
+    A worker exits in the ordinary way otherwise, so that the user's objects are finalized.
+    """
+    names = sys.modules.keys() - {"sys", "builtins", "__main__"}
+    kept: list[object] = [*sys.modules.values()]
+    kept.append(kept)  # Once frozen, a cycle is never freed.
+
+    def hide() -> None:
+        # A file that these modules keep alive, as through get_worker(), will never be closed.
+        for each in gc.get_objects():
+            if issubclass(type(each), io.IOBase):
+                with suppress(Exception):
+                    each.flush()
+        for name in names:
+            sys.modules.pop(name, None)
+
+    return hide
 
 
 def _fork_on_request(requests: socket.socket, client: int) -> Connection:

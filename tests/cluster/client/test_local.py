@@ -28,8 +28,9 @@ launches = []
 sys.addaudithook(lambda event, args: event == "subprocess.Popen" and launches.append(args[1]))
 
 def look(*_):
-    sys.unclosed = open("left-open", "w")
-    sys.unclosed.write("flushed")
+    import distributed
+    distributed.get_worker().unclosed = file = open("left-open", "w")
+    file.write("flushed")
     yield os.path.basename(os.getcwd()), ("/elsewhere" in sys.path, os.environ.get("FLAVOUR"))
 
 def run():
