@@ -76,7 +76,7 @@ def _spare_loaded_modules() -> Callable[[], None]:
     def hide() -> None:
         # A file that these modules keep alive, as through get_worker(), will never be closed.
         for each in gc.get_objects():
-            if issubclass(type(each), io.IOBase):
+            if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
                 with suppress(Exception):
                     each.flush()
         for name in names:
