@@ -14,27 +14,29 @@ cdef struct Segment:
 
 
 cdef inline int put_segment(Segment& segment, Buffer& block) except -1 nogil:
-    block.push_varint(segment.key.size)
-    block.append(segment.key.data, segment.key.size)
-    block.push_varint(segment.shape.size)
-    block.append(segment.shape.data, segment.shape.size)
-    block.push_varint(segment.count)
-    block.push_varint(segment.values.size)
-    block.append(segment.values.data, segment.values.size)
-    return 0
+    return append_segment(segment, block, False)
 
 
 cdef inline int move_segment(Segment& segment, Buffer& block) except -1 nogil:
     """As put_segment, for one whose key and values nobody reads again."""
     if segment.key.size + segment.values.size <= LARGE:
-        return put_segment(segment, block)
-    block.push_varint(segment.key.size)
-    block.append_moving(segment.key.data, segment.key.size)
-    block.push_varint(segment.shape.size)
-    block.append(segment.shape.data, segment.shape.size)
+        return append_segment(segment, block, False)
+    return append_segment(segment, block, True)
+
+
+cdef inline int append_segment(Segment& segment, Buffer& block, bint moving) except -1 nogil:
+    append_sized(segment.key, block, moving)
+    append_sized(segment.shape, block, False)
     block.push_varint(segment.count)
-    block.push_varint(segment.values.size)
-    block.append_moving(segment.values.data, segment.values.size)
+    return append_sized(segment.values, block, moving)
+
+
+cdef inline int append_sized(Span part, Buffer& block, bint moving) except -1 nogil:
+    block.push_varint(part.size)
+    if moving:
+        block.append_moving(part.data, part.size)
+    else:
+        block.append(part.data, part.size)
     return 0
 
 
