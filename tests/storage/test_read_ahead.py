@@ -1,5 +1,7 @@
 """Requests are counted here. The round trips that they take are a benchmark's to judge."""
 
+import time
+
 from support.outputs import claimed, on
 from support.proxy import longest_chain
 from support.reading import plan_of
@@ -8,7 +10,7 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.sizes import KIB
 from mr_dask.formats import CombineFileInputFormat
 from mr_dask.protocol.reading import read_split
-from mr_dask.storage import overlap
+from mr_dask.storage.fetching import fetch
 from mr_dask.storage.read_ahead import read_ahead
 
 pytestmark = on("proxied-s3")
@@ -30,10 +32,13 @@ def test_no_more_is_held_than_a_quarter_of_the_budget(place, monkeypatch):
     for number in range(12):
         place.put(f"in/{number:02}", bytes(KIB))
     place.put("in/large", bytes(2 * KIB))
-    files, started, start = place.input("in").list_files(), [], overlap.start
-    monkeypatch.setattr(overlap, "start", lambda *work: started.append(work) or start(*work))
+    files, started = place.input("in").list_files(), []
+    monkeypatch.setattr(
+        "mr_dask.storage.read_ahead.fetch", lambda *what: started.append(what) or fetch(*what)
+    )
     fetched = []
     for file in read_ahead(files, Attempt(memory_budget=16 * KIB)):
+        time.sleep(0.01)
         assert len(started) - len(fetched) <= 4
         fetched.append(file and file._content)
     assert fetched == [bytes(KIB)] * 12 + [None]
