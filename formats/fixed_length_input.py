@@ -72,6 +72,6 @@ class FixedLengthInputFormat(FileInputFormat[int, bytes]):
 
     def _records(self, offset: int, data: bytes, attempt: Attempt) -> Iterable[tuple[int, bytes]]:
         length, end = self.record_length, offset + len(data)
-        offsets = iter(range(offset, end, length))
+        offsets, attempt.read_to = iter(range(offset, end, length)), end
         attempt.record_offset = lambda: end - (length_hint(offsets) + 1) * length
         return zip(offsets, map(itemgetter(0), struct.iter_unpack(f"{length}s", data)), strict=True)

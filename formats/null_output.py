@@ -11,6 +11,8 @@ from mr_dask.protocol.output import OutputFormat, RecordWriter
 class NullOutputFormat(OutputFormat[Any, Any]):
     """Drops every pair, for a job that is run for its counters or its side effects."""
 
+    _keeps_nothing = True
+
     def create_record_writer(self, context: TaskContext) -> RecordWriter[Any, Any]:
         return _NullWriter()
 

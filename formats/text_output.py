@@ -1,6 +1,7 @@
 """Pairs as lines of text."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, BinaryIO, Unpack
 
 from mr_dask.core.context import TaskContext
@@ -38,18 +39,26 @@ class TextOutputFormat(FileOutputFormat[Any, Any]):
         self.allow_line_breaks = allow_line_breaks
 
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
-        return _TextWriter(LineWriter(stream, self.separator.encode(), self.allow_line_breaks))
+        return _TextWriter(self.separator.encode(), self.allow_line_breaks, stream)
 
 
 class _TextWriter(RecordWriter[Any, Any]):
-    def __init__(self, lines: LineWriter) -> None:
-        self._lines = lines
+    def __init__(self, separator: bytes, allow_line_breaks: bool, stream: BinaryIO) -> None:
+        self._options, self._stream = (separator, allow_line_breaks), stream
+        self._lines = LineWriter(stream, *self._options)
 
     def write(self, key: Any, value: Any) -> None:
         self._lines.write(key, value)
 
     def _write_all(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         self._lines.write_all(pairs)
+
+    def _continuation(self) -> Callable[[BinaryIO], RecordWriter[Any, Any]]:
+        return partial(_TextWriter, *self._options)
+
+    def _append(self, data: bytes) -> None:
+        self._lines.flush()
+        self._stream.write(data)
 
     def close(self) -> None:
         self._lines.flush()

@@ -83,6 +83,7 @@ def _parts_of(job: JobDescription) -> JobParts:
         max_attempts=job.max_attempts,
         speculative=job.speculative,
         max_bad_records=job.max_bad_records,
+        divide=job.divide,
     )
 
 

@@ -33,6 +33,8 @@ class JobDescription:
         speculative: Give stragglers a second attempt, which repeats their side effects.
         max_bad_records: How many records may be skipped for not parsing, or for making the
             mapper raise.
+        divide: Whether a running task gives part of its work to an idle core. By default, if it
+            keeps no state. True is your word that no result depends on where it is cut.
     """
 
     input: InputFormat[Any, Any] | MultipleInputs | JobDescription
@@ -49,6 +51,7 @@ class JobDescription:
     max_attempts: int = 4
     speculative: bool = False
     max_bad_records: int = 0
+    divide: bool | None = None
 
 
 def inputs_of(job: JobDescription) -> list[tuple[Any, Any]]:

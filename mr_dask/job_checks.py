@@ -50,6 +50,8 @@ def check_job(job: JobDescription) -> None:
         _refuse("output", job.output, 'Give a format, such as TextOutputFormat("counts").')
     if not isinstance(job.name, str | None):
         _refuse("name", job.name, "Give a string.")
+    if not isinstance(job.divide, bool | None):
+        _refuse("divide", job.divide, "Give True, False or None.")
     _check_count("max_attempts", job.max_attempts, 1)
     _check_count("max_bad_records", job.max_bad_records, 0)
     if job.group_prefix is not None:

@@ -10,7 +10,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["support.minio", "support.hdfs", "support.outputs", "support.dask_processes"]
+pytest_plugins = [
+    "support.minio",
+    "support.hdfs",
+    "support.outputs",
+    "support.dask_processes",
+    "support.dividing",
+]
 pytest_plugins += ["support.gcs", "support.file_servers"]
 
 

@@ -23,11 +23,13 @@ class Container:
     Attributes:
         offset: Of the next byte.
         place: Of the header, block or record being read, which errors name.
+        section: Of the latest marker, in a file that has many records from one to the next.
     """
 
     def __init__(self, stream: BinaryIO, split: FileSplit, limit: int) -> None:
         self.limit = limit
         self.offset = self.place = stream.seek(0)
+        self.section = 0
         self._stream = stream
         self._split = split
 

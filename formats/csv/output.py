@@ -3,7 +3,7 @@
 import csv
 import datetime
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,7 @@ from numbers import Number
 from typing import Any, BinaryIO, TypeAlias, Unpack
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext
+from mr_dask.core.context import TaskContext, partition_of
 from mr_dask.core.errors import OutputError
 from mr_dask.core.showing import brief
 from mr_dask.formats.common.rows import pair_to_row, parse_columns, parse_delimiter
@@ -85,7 +85,7 @@ class CsvOutputFormat(FileOutputFormat[Any, Any]):
     ) -> Iterator[RecordWriter[Any, Any]]:
         with super()._open_part(files, context, subfolder) as writer:
             if isinstance(writer, _CsvWriter) and not self.columns:
-                writer.part = _Part(subfolder, may_grow=context.partition > 0)
+                writer.part = _Part(subfolder, may_grow=partition_of(context) > 0)
             yield writer
 
     def _summarize(self, writer: Any) -> _Part | None:
@@ -162,6 +162,14 @@ class _CsvWriter(RecordWriter[Any, Any]):
             line = self._quoted_line_of(cells)[:-2]  # Or a reader would find two columns.
         self._stream.write(f"{line}\n".encode())
 
+    def _continuation(self) -> Callable[[BinaryIO], RecordWriter[Any, Any]] | None:
+        if self.part.may_grow or not self._empty_row:
+            return None
+        return partial(_continuing_writer, self._options, tuple(self._empty_row))
+
+    def _append(self, data: bytes) -> None:
+        self._stream.write(data)
+
     def _begin(self, columns: _Columns) -> None:
         if not columns:
             raise OutputError("A row has no columns.\nName them with CsvOutputFormat(columns=...).")
@@ -185,6 +193,12 @@ class _CsvWriter(RecordWriter[Any, Any]):
         # Under a header of one name, a delimiter with nothing after it misleads no reader.
         text = line.rstrip(USUAL_DELIMITERS) if self._options.header else line
         return any(mark in text for mark in USUAL_DELIMITERS)
+
+
+def _continuing_writer(options: CsvOutputFormat, columns: _Columns, stream: BinaryIO) -> _CsvWriter:
+    writer = _CsvWriter(stream, options, None)
+    writer._empty_row = dict.fromkeys(columns)
+    return writer
 
 
 def _spelt(cell: Any) -> Any:

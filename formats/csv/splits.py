@@ -144,6 +144,7 @@ def row_blocks(
         state, cut = scan(piece, syntax, state)
         if cut:
             block = b"".join([pending, memoryview(piece)[:cut]])
+            attempt_of(context).read_to = offset + len(block)
             yield offset, _through_row_at(block, syntax, last - offset)
             offset += len(block)
             pending.clear()

@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from mr_dask.core.context import TaskContext
@@ -46,6 +47,12 @@ class _JsonLinesWriter(RecordWriter[Any, Any]):
                 "Yield text, numbers, dates, and lists and dicts of these, with keys of one type."
             ) from None
         self._stream.write(line + b"\n")
+
+    def _continuation(self) -> Callable[[BinaryIO], RecordWriter[Any, Any]]:
+        return _JsonLinesWriter
+
+    def _append(self, data: bytes) -> None:
+        self._stream.write(data)
 
     def _has_only_text_keys(self, row: dict[str, Any]) -> bool:
         """msgspec sorts no other keys, and finds them far sooner than a walk in Python would."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.formats.common.rows import parse_columns
@@ -91,12 +92,18 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
                 reader = GroupReader(stream, footer.metadata)
                 stored = self._stored_columns(reader.schema.names, split.path)
                 constants = self._constant_columns(reader.schema, split)
-            for group, offset, row in footer.groups_of(split):
+            groups = footer.groups_of(split)
+            counts = [footer.metadata.row_group(group).num_rows for group, _, _ in groups]
+            attempt.record_count = sum(counts)
+            for (group, offset, row), count in zip(groups, counts, strict=True):
+                if _skips(attempt, count):
+                    continue
                 attempt.record_offset = offset.__int__
                 with _explaining(split.path, offset):
                     for batch in reader.batches(group, stored, size):
                         attempt.stop_if_cancelled()
-                        yield row, self._completed(batch, constants)
+                        if not _skips(attempt, len(batch)):
+                            yield row, self._completed(batch, constants)
                         row += len(batch)
 
     def _stored_columns(self, names: Sequence[str], path: str) -> list[str] | None:
@@ -167,6 +174,13 @@ def _find_columns(
     raise InputError(
         f"{files[0].path} has no column {missing[0]!r}{others}.\nChoose from: {', '.join(known)}."
     )
+
+
+def _skips(attempt: Attempt, rows: int) -> bool:
+    """Whether these rows are all an earlier piece's."""
+    if skips := 0 < rows <= attempt.records_to_skip:
+        attempt.records_to_skip -= rows
+    return skips
 
 
 def _runs_of_records(

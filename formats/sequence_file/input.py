@@ -47,6 +47,7 @@ class SequenceFileInputFormat(FileInputFormat[Any, Any]):
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[tuple[Any, Any]]:
         with open_container(split, "a SequenceFile", attempt_of(context)) as file:
+            attempt_of(context).record_position = lambda: file.section
             if (header := _read_header(file)) is None:
                 return
             if not (file.owns(file.offset) or file.find(header.sync, file.offset)):
@@ -91,6 +92,7 @@ def _read_records(file: Container, header: _Header) -> Iterator[tuple[bytes, byt
         length, key_length = _LENGTHS.unpack(start)
         if length == -1:
             file.expect(header.sync, start)
+            file.section = file.place
             if not file.owns(file.place):
                 return
         elif 0 <= key_length <= length:
@@ -104,6 +106,7 @@ def _read_records(file: Container, header: _Header) -> Iterator[tuple[bytes, byt
 def _read_blocks(file: Container, header: _Header) -> Iterator[tuple[bytes, bytes]]:
     while start := file.begin(1):
         file.expect(header.sync, start)
+        file.section = file.place
         if not file.owns(file.place):
             return
         count = read_vlong(file.read)

@@ -36,6 +36,8 @@ def build_job(
     details: JobOptions,
 ) -> Job:
     settings = given(details)
+    if details.divide is False:
+        settings["divide"] = False
     if settings.pop("pattern", None) is not None and name != "grep":
         raise UsageError("--pattern applies only to grep.\nLeave it out.")
     found = None if name in BUILT_IN_JOBS else load_job_file(name)

@@ -201,6 +201,14 @@ class JobOptions:
     speculative: Annotated[
         bool, _job("--speculative", "", "Race a second attempt against a slow task.")
     ] = False
+    divide: Annotated[
+        bool | None,
+        _job(
+            "--divide/--no-divide",
+            "",
+            "Give idle cores part of a running task. Default: if it keeps no state.",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)

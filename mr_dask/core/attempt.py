@@ -1,10 +1,12 @@
 """The state of the attempt that this thread is running, shared by every layer that serves it."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from mr_dask.core.script_classes import ScriptClasses
 from mr_dask.core.settings import Settings, load_settings
@@ -34,6 +36,15 @@ class Attempt:
     record_offset: Callable[[], int | None] | None = None
     # The same for the batch that it gave out last, by the number of a row.
     row_offset: Callable[[int], int | None] | None = None
+    # For dividing. A reader may say that its records so far all start before `read_to`; what
+    # stands for a record's offset when splits are cut; and how many records its split has. It
+    # may pass over some of the `records_to_skip`, and take those off.
+    read_to: int = sys.maxsize
+    record_position: Callable[[], int] | None = None
+    record_count: int | None = None
+    records_to_skip: int = 0
+    # The RecordWriter of its part file, if it writes only one.
+    writer: Any = None
     # Work that moves no records, such as waiting on a command that is talking, adds to this.
     signs_of_life: int = 0
     # A local folder that is removed with the run.

@@ -43,11 +43,14 @@ class RunCache:
         if key not in self._values:
             with self._locks.setdefault(key, threading.RLock()):
                 if key not in self._values:
-                    self._values[key] = load()
+                    self._values[key] = self._load(key, load)
         return cast(T, self._values[key])
 
     def clear(self) -> None:
         self._values.clear()
+
+    def _load(self, key: Hashable, load: Callable[[], T]) -> T:
+        return load()
 
 
 @dataclass(eq=False)
@@ -60,6 +63,29 @@ class StepState:
     max_bad_records: int = 0
     counters: Counter[str] = field(default_factory=Counter)
     bad_records: list[BadRecord] = field(default_factory=list)
+    # "split" or "partition", once the user's code has asked for one.
+    asked_for: str | None = None
+    # Whether a bad record at this offset is for another piece of a divided task to note.
+    disowns: Callable[[int | None], bool] | None = None
+
+
+class _Noted:
+    """A field of a TaskContext that code can use to tell one task from another."""
+
+    def __init__(self, default: Any) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, context: Any, owner: type | None = None) -> Any:
+        if context is None:
+            return self._default
+        context._step.asked_for = self._name
+        return context.__dict__[self._name]
+
+    def __set__(self, context: Any, value: Any) -> None:
+        context.__dict__[self._name] = value
 
 
 @dataclass(eq=False, kw_only=True)
@@ -73,9 +99,9 @@ class TaskContext:
         attempt: 0 on the first try.
     """
 
-    split: Any = None
+    split: Any = _Noted(None)
     path: str | None = None
-    partition: int = 0
+    partition: int = _Noted(0)  # type: ignore[assignment]
     attempt: int = 0
     _step: StepState = field(default_factory=StepState, repr=False)
 
@@ -106,8 +132,10 @@ class TaskContext:
         """
         record_offset = self._step.attempt.record_offset
         # Later in a chain, the file that this task reads is another job's.
-        if offset is None and record_offset and (self.path or self.split is not None):
+        if offset is None and record_offset and (self.path or split_of(self) is not None):
             offset = record_offset()
+        if self._step.disowns and self._step.disowns(offset):
+            return
         if isinstance(error, str):
             error = InputError(f"{describe_place(self.path or 'input', offset)}: {error}")
         if len(self._step.bad_records) >= self._step.max_bad_records:
@@ -123,6 +151,15 @@ class TaskContext:
 
 def state_of(context: TaskContext) -> StepState:
     return context._step
+
+
+def split_of(context: TaskContext) -> Any:
+    """For our own code, whose asking must not keep a task from being divided."""
+    return vars(context)["split"]
+
+
+def partition_of(context: TaskContext) -> int:
+    return int(vars(context)["partition"])
 
 
 def attempt_of(context: TaskContext) -> Attempt:

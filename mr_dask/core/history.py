@@ -48,6 +48,11 @@ class TaskAttempt:
     error: str | None = None
     # An earlier job of the chain lists the same task.
     _is_guest: bool = field(default=False, repr=False)
+    # Which of its task's pieces it ran, counting from 0, and how many there came to be.
+    _piece: int = field(default=0, repr=False)
+    _pieces: int = field(default=1, repr=False)
+    # A clause, if its task could not be divided.
+    _why_whole: str | None = field(default=None, repr=False)
 
 
 def without_guests(attempts: Iterable[TaskAttempt]) -> list[TaskAttempt]:

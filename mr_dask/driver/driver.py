@@ -17,7 +17,7 @@ from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.graph import TaskGraph
 from mr_dask.driver.history import describe_failure, job_results, owner_of, stage_progress
 from mr_dask.driver.limits import JobLimits
-from mr_dask.driver.tracker.events import Event, Launch, Order, Proceed, Report, Won
+from mr_dask.driver.tracker.events import Event, Launch, Order, Proceed, Rejoined, Report, Won
 from mr_dask.driver.tracker.state import AttemptState, StageState
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.kernel.values import decode_values
@@ -121,7 +121,9 @@ class Driver:
         name = f"scan-{next(self._scan_numbers)}"
         self._backend.publish(name, function)
         self._admit_workers()
-        stage = StageState(-1, "scan", max_attempts=self._program.jobs[0].max_attempts)
+        stage = StageState(
+            -1, "scan", why_whole="it is a scan", max_attempts=self._program.jobs[0].max_attempts
+        )
         for item in items:
             stage.add_part(item)
 
@@ -172,6 +174,8 @@ class Driver:
                 )
             elif isinstance(decision, Won):
                 self._limits.add(decision.attempt)
+            elif isinstance(decision, Rejoined):
+                self._limits.forget(decision.pieces)
             else:
                 if isinstance(decision, Proceed):
                     self._limits.check_result_size(self._tracker.running)

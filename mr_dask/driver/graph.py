@@ -7,10 +7,12 @@ from typing import Any
 
 from mr_dask.core.sizes import MIB
 from mr_dask.driver.hosts import HostNames
+from mr_dask.driver.tracker.division import locate_outputs
 from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState
 from mr_dask.protocol.planning.plan import stored_bytes
 from mr_dask.protocol.split import InputSplit
-from mr_dask.tasks.messages import Assignment, MapLocations, Routing, routing_of
+from mr_dask.tasks.division.rules import why_whole
+from mr_dask.tasks.messages import Assignment, Routing, routing_of
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.sampling import SampleSize, choose_boundaries, plan_probes, sample_size
 from mr_dask.tasks.sinks import OutputSink, RecordsSink, SampleSink, ShuffleSink
@@ -64,7 +66,9 @@ class TaskGraph:
         if isinstance(stage.source, ShuffleSource):
             maps = self._mapping[stage.source.job]
             locations = f"locations-{stage.source.job}-{sum(each.wins for each in maps)}"
-            self._publish_once(locations, lambda: _locate_outputs(maps))
+            self._publish_once(
+                locations, lambda: locate_outputs(t for s in maps for t in _by_rank(s))
+            )
         job = stage.sink.job
         if state.shuffles:
             self._publish_once(routing_of(job), lambda: self._routing(job))
@@ -79,6 +83,9 @@ class TaskGraph:
             numbers=self.numbers(task),
             shared=locations,
             shuffle_id=state.shuffle_id,
+            is_divided=task.division is not None,
+            pieces_wanted=attempt.request.pieces if attempt.request else 0,
+            alone=task.alone,
             sample_size=keys,
         )
 
@@ -134,6 +141,8 @@ class TaskGraph:
             # A task does the work of each of these jobs, so the most careful one decides.
             max_attempts=min(each.max_attempts for each in jobs),
             speculative=all(each.speculative for each in jobs),
+            joins_pieces=any(isinstance(s, OutputSink) and s.joins_pieces for s in stage.sinks),
+            why_whole=why_whole(self.program, stage),
         )
         self.stages.append(state)
         if is_sample or state.shuffles:
@@ -170,11 +179,3 @@ class TaskGraph:
 
 def _by_rank(stage: StageState) -> list[TaskState]:
     return sorted(stage.tasks, key=lambda task: task.spec.rank)
-
-
-def _locate_outputs(stages: Sequence[StageState]) -> list[MapLocations]:
-    ranks: defaultdict[tuple[str, str], dict[int, int]] = defaultdict(dict)
-    for rank, task in enumerate(task for stage in stages for task in _by_rank(stage)):
-        if winner := task.winner:
-            ranks[winner.worker.name, task.stage.shuffle_id][winner.serial] = rank
-    return [MapLocations(*place, held) for place, held in ranks.items()]

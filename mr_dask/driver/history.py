@@ -1,5 +1,6 @@
 """The tracker's state as users see it: progress, results, and why a job failed."""
 
+import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,8 @@ from mr_dask.result import JobResult
 from mr_dask.tasks.messages import Failure, Outcome
 from mr_dask.tasks.program import Program
 from mr_dask.tasks.spec import SplitRange
+
+_HEAVIEST_KEYS = 5
 
 
 def stage_progress(
@@ -28,7 +31,11 @@ def stage_progress(
     for stage in stages:
         if stage.tasks or stage.kind != "sample":
             done = stage.size_done + sum(n for task, n in under_way.items() if task.stage is stage)
-            counts = stage.tasks_done, len(stage.tasks), done, stage.size
+            # A divided task is one task, and is done when all its pieces are.
+            won = [[bool(piece.winner) for piece in each.pieces] for each in stage.divisions]
+            tasks_done = stage.tasks_done - sum(sum(each) - all(each) for each in won)
+            tasks = len(stage.tasks) - sum(len(each) - 1 for each in won)
+            counts = tasks_done, tasks, done, stage.size
             line = totals.setdefault((owner_of(program, stage), stage.kind), [0, 0, 0, 0])
             line[:] = map(sum, zip(line, counts, strict=True))
     return [
@@ -54,13 +61,36 @@ def job_results(
         for job, step, record in _as_attempts(program, graph, attempt, origin):
             results[job].attempts.append(record)
             if step is not None and record.status == "won" and attempt.outcome:
-                order = record.kind, record.index
-                winners.append((order, job, record, attempt.outcome.bad_records[step]))
-    for _, job, record, bad_records in sorted(winners, key=lambda winner: winner[0]):
-        results[job].tasks.append(record)
-        results[job].counters.update(record.counters)
-        results[job].bad_records.extend(bad_records)
+                order = job, record.kind, record.index, attempt.task.spec.rank
+                winners.append((order, record, attempt.outcome.bad_records[step]))
+    winners.sort(key=lambda winner: winner[0])
+    for (job, *_), pieces in itertools.groupby(winners, lambda winner: winner[0][:3]):
+        _, records, bad_records = zip(*pieces, strict=True)
+        results[job].tasks.append(task := _as_one(records))
+        results[job].counters.update(task.counters)
+        results[job].bad_records.extend(itertools.chain.from_iterable(bad_records))
     return results
+
+
+def _as_one(pieces: Sequence[TaskAttempt]) -> TaskAttempt:
+    if len(pieces) == 1:
+        return pieces[0]
+    counters: Counter[str] = Counter()
+    phases: Counter[str] = Counter()
+    for piece in pieces:
+        counters.update(piece.counters)
+        phases.update(piece.phases)
+    keys = [key for piece in pieces for key in piece.heaviest_keys]
+    return replace(
+        pieces[0],
+        start=min(piece.start for piece in pieces),
+        end=max(piece.end for piece in pieces),
+        input_bytes=sum(piece.input_bytes for piece in pieces),
+        cpu_seconds=sum(piece.cpu_seconds for piece in pieces),
+        phases=dict(phases),
+        counters=counters,
+        heaviest_keys=heapq.nlargest(_HEAVIEST_KEYS, keys, key=lambda key: key[1]),
+    )
 
 
 def _as_attempts(
@@ -82,6 +112,9 @@ def _as_attempts(
         cpu_seconds=outcome.cpu_seconds,
         phases=outcome.phases,
         error=_details(attempt),
+        _piece=task.division.pieces.index(task) if task.division else 0,
+        _pieces=len(task.division.pieces) if task.division else 1,
+        _why_whole=task.stage.why_whole or task.why_whole,
     )
     if not graph or is_scan or task.stage.kind == "sample":
         yield owner_of(program, task.stage), None, record
@@ -94,6 +127,8 @@ def _as_attempts(
         counters = Counter(outcome.counters[place] if outcome.counters else ())
         if outcome.counters and not place:
             counters.update(_locality(graph, attempt))
+        if outcome.counters and not task.spec.is_first_piece:
+            counters["TASK_DIVISIONS"] = 1
         is_guest = place != places[0]
         own = replace(
             record,
@@ -121,7 +156,7 @@ def _locality(graph: TaskGraph, attempt: AttemptState) -> dict[str, int]:
     return {
         "DATA_LOCAL_MAPS": int(any(host in attempt.task.hosts for host in attempt.worker.hosts)),
         "LOCAL_BYTES": local,
-        "REMOTE_BYTES": attempt.task.size - local,
+        "REMOTE_BYTES": attempt.task.spec.input.splits[0].length - local,
     }
 
 

@@ -1,7 +1,7 @@
 """Limits on a whole job, which no one task can see it pass."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from mr_dask.core.context import too_many_bad_records
 from mr_dask.core.errors import JobFailedError
@@ -35,6 +35,10 @@ class JobLimits:
         if isinstance(stage.sink, RecordsSink):
             self._total(task, None, sum(map(len, outcome.results[-1])))
             self.check_result_size(())
+
+    def forget(self, tasks: Collection[TaskState]) -> None:
+        for task, limit in [key for key in self._shares if key[0] in tasks]:
+            self._total(task, limit, 0)
 
     def check_result_size(self, running: Iterable[AttemptState]) -> None:
         """With what `running` attempts have gathered, so that too much is never sent."""

@@ -23,6 +23,7 @@ _WORKER = "synchronous"
 
 
 class _OwnWorkspace(Workspace):
+    has_peers = False
     published: dict[str, Any]
 
     def download(self, name: str) -> Any:

@@ -4,7 +4,7 @@ from libc.stdint cimport uint64_t
 cdef class Pulse:
     cdef readonly uint64_t beats
     cdef public uint64_t bytes_merged
-    cdef public bint cancelled
+    cdef public bint cancelled, asked
     cdef int stop(self) except -1
 
 

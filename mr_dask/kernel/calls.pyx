@@ -1,5 +1,9 @@
 """The loop that calls a mapper or reducer on each record, and checks what it gives back."""
 
+cimport cython
+
+from time import perf_counter
+
 from cpython.object cimport Py_TYPE, PyTypeObject
 
 from mr_dask.core.attempt import AttemptCancelled
@@ -17,7 +21,10 @@ cdef object NOTHING = iter(())
 
 
 cdef class Pulse:
-    """Lets another thread see that an attempt's loops are turning, and stop them."""
+    """Lets another thread see that an attempt's loops are turning, and stop them.
+
+    Once the attempt is `asked` to divide, it pauses before its next record.
+    """
 
     cdef int stop(self) except -1:
         raise AttemptCancelled
@@ -89,6 +96,41 @@ cdef class Calls:
         if results is not None:
             self.results = iterate(results, self.key, self.role)
         return True
+
+
+@cython.final
+cdef class Stretch:
+    """The next `most` records, or those until the attempt is asked to divide.
+
+    `ended` says that there are no more after it. If `timed`, `seconds` were spent in getting them.
+    """
+
+    cdef object records
+    cdef Pulse pulse
+    cdef uint64_t most
+    cdef bint timed
+    cdef readonly uint64_t taken
+    cdef readonly bint ended
+    cdef readonly double seconds
+
+    def __init__(self, records, uint64_t most, Pulse pulse not None, bint timed=False):
+        self.records, self.most, self.pulse, self.timed = iter(records), most, pulse, timed
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.taken == self.most or self.pulse.asked or self.ended:
+            raise StopIteration
+        cdef double start = perf_counter() if self.timed else 0
+        record = next_or(self.records, END)
+        if self.timed:
+            self.seconds += perf_counter() - start
+        if record is END:
+            self.ended = True
+            raise StopIteration
+        self.taken += 1
+        return record
 
 
 cdef inline object iterate(object results, object key, str role):

@@ -3,11 +3,11 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from mr_dask.kernel.buffers cimport Buffer, Span, compare, contents, span, to_bytes
+from mr_dask.kernel.buffers cimport Buffer, Span, compare, contents, span, span_of, to_bytes
 from mr_dask.kernel.calls cimport Calls, Pulse, beat
 from mr_dask.kernel.keys cimport get_group, get_key, group_of, put_key
 from mr_dask.kernel.merge cimport Merger
-from mr_dask.kernel.segments cimport Segment, put_segment
+from mr_dask.kernel.segments cimport Segment, put_segment, take_segment
 from mr_dask.kernel.values cimport put_value, use_up_value
 
 import heapq
@@ -21,7 +21,10 @@ cdef enum:
 
 @cython.final
 cdef class Groups:
-    """Yields (key, Values). With `group_prefix`, a group is the keys that share those fields."""
+    """Yields (key, Values). With `group_prefix`, a group is the keys that share those fields.
+
+    It ends before the group whose order bytes are `stop`. `weight` measures the way come so far.
+    """
 
     cdef Merger merger
     cdef Pulse pulse
@@ -36,7 +39,8 @@ cdef class Groups:
     cdef uint64_t turn
     cdef uint64_t group_records, heavy_above
     cdef list heavy
-    cdef readonly uint64_t count, records
+    cdef readonly uint64_t count, records, weight
+    cdef public bytes stop
 
     def __init__(self, Merger merger not None, int group_prefix, pickler, Pulse pulse not None):
         self.merger, self.group_prefix = merger, group_prefix
@@ -52,6 +56,15 @@ cdef class Groups:
         cdef Values values = Values.__new__(Values)
         values.groups, values.turn = self, self.turn
         return get_group(contents(self.key), contents(self.shape), self.group_prefix), values
+
+    def skip_to(self, bytes start not None):
+        while self.merger.least and compare(self.merger.least.key, span_of(start)) < 0:
+            beat(self.pulse)
+            self.merger.advance()
+
+    def latest(self):
+        """The order bytes of the group that was given last."""
+        return to_bytes(span(self.key.data(), self.group_size)) if self.count else b""
 
     def pairs(self):
         """Instead of the groups, each value with its whole key."""
@@ -69,6 +82,8 @@ cdef class Groups:
             self.next_segment()
         self.turn += 1
         if not self.merger.least:
+            return False
+        if self.stop is not None and compare(self.merger.least.key, span_of(self.stop)) >= 0:
             return False
         self.count += 1
         self.in_group, self.group_records = True, 0
@@ -100,6 +115,7 @@ cdef class Groups:
     cdef inline void open_segment(self) noexcept:
         self.values = self.merger.least.values
         self.group_records += self.merger.least.count
+        self.weight += weight_of(self.merger.least[0])
 
     cdef int close_group(self) except -1:
         self.in_group = False
@@ -184,6 +200,27 @@ cdef class ValueIterator:
         if not self.values.has_next():
             raise StopIteration
         return self.values.groups.take_value()
+
+
+cdef inline uint64_t weight_of(Segment& segment) noexcept:
+    """About the bytes that it takes in its block."""
+    return segment.key.size + segment.values.size + 4
+
+
+def sample_groups(bytes block not None, int group_prefix, size_t count):
+    """About `count` evenly spread groups of a block, each with the weight up to the next."""
+    cdef Span rest = span_of(block)
+    cdef Segment segment
+    cdef size_t weight, step = rest.size // count
+    found = []
+    while rest.size:
+        take_segment(rest, segment)
+        group, weight = to_bytes(group_of(segment.key, group_prefix)), weight_of(segment)
+        while rest.size and weight < step:
+            take_segment(rest, segment)
+            weight += weight_of(segment)
+        found.append((group, weight))
+    return found
 
 
 cdef object not_a_list(str what):

@@ -8,9 +8,11 @@ cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from mr_dask.kernel.buffers cimport Span, span_of
 from mr_dask.kernel.calls cimport Pulse, beat
 
 from array import array
+from bisect import bisect_right
 
 from xxhash import xxh3_64_intdigest
 
@@ -21,6 +23,8 @@ cdef struct Header:
 cdef enum:
     # A run of at most this many bytes is read in one call.
     SHORT_RUN = 512
+    # Enough for a block's header and, nearly always, its first key.
+    HEAD_SIZE = 256
 
 
 class CorruptRun(BaseException):
@@ -82,14 +86,15 @@ cdef class Run:
     """
 
     cdef readonly uint64_t rank, length, largest_block
-    cdef uint64_t offset, end
+    # `in_hand` is where the block that was given last begins.
+    cdef uint64_t in_hand, offset, end
     cdef object source, read
     cdef Pulse pulse
 
     def __init__(self, rank, source, read, offset, length, largest_block, Pulse pulse not None):
         self.rank, self.source, self.read, self.pulse = rank, source, read, pulse
         self.offset, self.length, self.largest_block = offset, length, largest_block
-        self.end = self.offset + self.length
+        self.in_hand, self.end = self.offset, self.offset + self.length
 
     def __iter__(self):
         return self
@@ -100,6 +105,7 @@ cdef class Run:
         if not left:
             raise StopIteration
         beat(self.pulse)
+        self.in_hand = self.offset
         cdef bytes head = self.take(left if left <= SHORT_RUN else sizeof(header))
         if len(head) < <Py_ssize_t>sizeof(header) or left < sizeof(header):
             raise CorruptRun("a block's header is cut short", self.source)
@@ -115,8 +121,42 @@ cdef class Run:
         self.pulse.bytes_merged += header.size
         return block
 
+    def rest(self):
+        """Another reader of the block in hand and those after it."""
+        length = self.end - self.in_hand
+        return Run(0, self.source, self.read, self.in_hand, length, 0, Pulse())
+
+    def blocks_at(self, distances):
+        """The block that holds each of these rising distances into the run, which is not begun."""
+        starts = [start for start, _ in block_heads(self.read, self.offset, self.length)]
+        for distance in distances if starts else ():
+            start = starts[bisect_right(starts, self.offset + distance) - 1]
+            yield next(Run(0, self.source, self.read, start, self.end - start, 0, self.pulse))
+
     cdef bytes take(self, uint64_t size):
         try:
             return self.read(size, self.offset)
         except OSError as error:
             raise CorruptRun(str(error), self.source) from None
+
+
+def block_heads(read, uint64_t offset, uint64_t length):
+    """Each block's offset and first key, unchecked. They end early at a head that is damaged."""
+    cdef uint64_t end = offset + length, size
+    cdef Header header
+    cdef Span rest
+    cdef bytes head
+    while offset < end:
+        try:
+            head = read(HEAD_SIZE, offset)
+            rest = span_of(head)
+            memcpy(&header, rest.take(sizeof(header)).data, sizeof(header))
+            size = rest.take_varint()
+            if not size < header.size < end - offset:
+                return
+            start = len(head) - rest.size
+            key = head[start:start + size] if size <= rest.size else read(size, offset + start)
+        except (OSError, ValueError, IndexError):
+            return
+        yield offset, key
+        offset += sizeof(header) + header.size

@@ -1,5 +1,6 @@
 """The base of every format that writes a folder of part files."""
 
+import copy
 import os
 import posixpath
 from abc import abstractmethod
@@ -122,6 +123,7 @@ class FileOutputFormat(OutputFormat[K, V]):
                 write_routed(pairs, self.partition_by, open_part, attempt)
             else:
                 with open_part("") as writer:
+                    attempt.writer = writer
                     writer._write_all(pairs)
         return files.parts
 
@@ -161,7 +163,8 @@ class FileOutputFormat(OutputFormat[K, V]):
             return context
         attempt = attempt_of(context)
         share = replace(attempt, memory_budget=attempt.memory_budget // MAX_OPEN_WRITERS)
-        return replace(context, _step=replace(state_of(context), attempt=share))
+        (shared := copy.copy(context))._step = replace(state_of(context), attempt=share)
+        return shared
 
 
 def _absolute(path: PathLike) -> str:

@@ -41,7 +41,7 @@ def scan_blocks(
         pending = data[block.consumed :]
         del data
         if len(block):
-            attempt.record_offset = block.last_offset
+            attempt.record_offset, attempt.read_to = block.last_offset, offset + block.consumed
             yield block
         offset += block.consumed
         # What follows a large record may be several whole ones, so it has to be scanned first.

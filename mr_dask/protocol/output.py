@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar
 
 from mr_dask.core.context import TaskContext
 from mr_dask.storage.location import Location
@@ -24,6 +24,13 @@ class RecordWriter(ABC, Generic[K, V]):
     def _write_all(self, pairs: Iterable[tuple[K, V]]) -> None:
         for key, value in pairs:
             self.write(key, value)
+
+    def _continuation(self) -> "Callable[[BinaryIO], RecordWriter[K, V]] | None":
+        """A picklable maker of writers whose bytes can follow this one's, through `_append`."""
+        return None
+
+    def _append(self, data: bytes) -> None:
+        raise NotImplementedError
 
 
 class OutputCommitter:
@@ -52,6 +59,9 @@ class OutputCommitter:
 
 class OutputFormat(ABC, Generic[K, V]):
     """A destination for pairs. It is pickled to reach the workers."""
+
+    # Whether each piece of a divided task may have its own writer, with no one the wiser.
+    _keeps_nothing = False
 
     @abstractmethod
     def create_record_writer(self, context: TaskContext) -> RecordWriter[K, V]:

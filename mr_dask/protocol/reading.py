@@ -97,13 +97,13 @@ class ChainedReader(RecordReader[K, V]):
     """Joins runs of records, with no Python call for each record."""
 
     def __init__(self, runs: Generator[Iterable[tuple[K, V]], None, None]) -> None:
-        self._runs = runs
+        self.runs = runs
 
     def __iter__(self) -> Iterator[tuple[K, V]]:
-        return chain.from_iterable(self._runs)
+        return chain.from_iterable(self.runs)
 
     def close(self) -> None:
-        self._runs.close()
+        self.runs.close()
 
 
 def with_offsets(records: Iterable[tuple[K, V]]) -> Iterator[tuple[tuple[K, V], int | None]]:

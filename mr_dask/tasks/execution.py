@@ -7,13 +7,16 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from mr_dask.core.attempt import AttemptCancelled
-from mr_dask.core.context import StepState, TaskContext, state_of, using_context
+from mr_dask.core.context import StepState, TaskContext, partition_of, state_of, using_context
 from mr_dask.kernel.runs import CorruptRun
+from mr_dask.tasks.division.guard import NotDivisible, StateGuard
+from mr_dask.tasks.division.rules import roots_to_watch, why_whole
 from mr_dask.tasks.failures import ShuffleUnavailable, explain
 from mr_dask.tasks.messages import (
     PROGRAM,
     Assignment,
     Failure,
+    Indivisible,
     MissingInput,
     Outcome,
 )
@@ -50,7 +53,13 @@ class Execution:
             with self._attempt.as_current(), self._closing:
                 try:
                     self._work()
-                except (AttemptCancelled, CorruptRun, ShuffleUnavailable, KeyboardInterrupt):
+                except (
+                    AttemptCancelled,
+                    CorruptRun,
+                    ShuffleUnavailable,
+                    NotDivisible,
+                    KeyboardInterrupt,
+                ):
                     raise
                 except BaseException as error:
                     # Before the readers close, while they still know where they are.
@@ -62,8 +71,11 @@ class Execution:
             outcome.problem = MissingInput(f"map output is corrupt: {reason}", serial=serial)
         except ShuffleUnavailable as unavailable:
             outcome.problem = unavailable.missing
+        except NotDivisible as reason:
+            outcome.problem = Indivisible(str(reason))
         except Exception as error:
             self._fail(error)
+        outcome.division = self.monitor.division
         outcome.end, outcome.cpu_seconds = time.monotonic(), time.thread_time() - cpu_start
         return outcome
 
@@ -80,29 +92,44 @@ class Execution:
             self.error, self._outcome.problem = error, explain(error, self.monitor)
 
     def _run_stage(self, program: Program, stage: Stage) -> None:
-        runners, budget = self._runners(program, stage), self._attempt.memory_budget
-        if isinstance(stage.source, ShuffleSource) and isinstance(stage.sink, ShuffleSink):
-            budget //= 2
-        work = Work(
-            self._assignment, self._workspace, self.monitor, self._outcome, self._closing, budget
-        )
+        work = self._work_for(program, stage)
+        runners = self._runners(program, stage, work.guard)
         ends = {step.job: place for place, step in enumerate(stage.steps)}
         copies = {ends[sink.job]: self._new_spool() for sink in stage.sinks[:-1]}
 
         def write(sink: Sink, chunks: Chunks) -> Any:
             step, context = stage.steps[ends[sink.job]], runners[ends[sink.job]].context
-            self._attempt.task_name = f"{step.kind[0]}-{context.partition:05}"
+            self._attempt.task_name = f"{step.kind[0]}-{partition_of(context):05}"
             with using_context(context):
                 return sink.write(chunks, context, work)
 
         # A reader that a failure leaves open is closed within its own job's context.
         self._closing.enter_context(using_context(runners[0].context))
         chunks = stage.source.read(runners[0], work)
-        last = write(stage.sink, self._through_later_steps(chunks, runners, copies))
+        results = self._outcome.results
+        results.append(write(stage.sink, self._through_later_steps(chunks, runners, copies)))
         for sink, (place, copy) in zip(stage.sinks, copies.items(), strict=False):
-            self._outcome.results.append(write(sink, runners[place].repeat(copy)))
-        self._outcome.results.append(last)
+            results.insert(-1, write(sink, runners[place].repeat(copy)))
+        work.require_no_state()
         self._tally(stage)
+
+    def _work_for(self, program: Program, stage: Stage) -> Work:
+        assignment, workspace, budget = (
+            self._assignment,
+            self._workspace,
+            self._attempt.memory_budget,
+        )
+        if isinstance(stage.source, ShuffleSource) and isinstance(stage.sink, ShuffleSink):
+            budget //= 2
+        work = Work(assignment, workspace, self.monitor, self._outcome, self._closing, budget)
+        work.may_divide = workspace.has_peers and not (
+            assignment.alone or why_whole(program, stage)
+        )
+        if work.may_divide and (roots := roots_to_watch(program, stage)) is not None:
+            work.guard = StateGuard(assignment.stage, roots, workspace.baselines)
+        if assignment.pieces_wanted and work.may_divide:
+            self.monitor.ask_to_divide(assignment.pieces_wanted)
+        return work
 
     def _through_later_steps(
         self, chunks: Chunks, runners: list[StepRunner], copies: dict[int, PairSpool]
@@ -133,7 +160,9 @@ class Execution:
         rest = time.monotonic() - outcome.start - sum(outcome.phases.values())
         outcome.phases[stage.steps[0].kind] = max(rest, 0)
 
-    def _runners(self, program: Program, stage: Stage) -> list[StepRunner]:
+    def _runners(
+        self, program: Program, stage: Stage, guard: StateGuard | None
+    ) -> list[StepRunner]:
         workspace, runners = self._workspace, []
         for step, number in zip(stage.steps, self._assignment.numbers, strict=True):
             job = program.jobs[step.job]
@@ -144,5 +173,7 @@ class Execution:
                 _step=StepState(self._attempt, files, workspace.user_cache, job.max_bad_records),
             )
             self.monitor.contexts.append(context)
+            if guard and not job.divide:
+                guard.watch(context)
             runners.append(StepRunner(step.function, context, self.monitor, workspace.code))
         return runners

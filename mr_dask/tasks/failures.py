@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext, state_of, too_many_bad_records
+from mr_dask.core.context import TaskContext, split_of, state_of, too_many_bad_records
 from mr_dask.core.errors import MapReduceError, describe_place
 from mr_dask.core.showing import brief
 from mr_dask.kernel.calls import Calls
@@ -51,7 +51,7 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
         text = f"{place}: {name}: {error}" if place else f"{name}: {error}"
         details = _traceback_of(error)
         if place:
-            is_mapping = calls is not None and (culprit is not first or first.split is not None)
+            is_mapping = calls is not None and (culprit is not first or split_of(first) is not None)
             can_skip = (
                 is_mapping
                 and isinstance(error, Exception)

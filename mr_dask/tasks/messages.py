@@ -8,7 +8,7 @@ from typing import Any
 from mr_dask.core.context import BadRecord
 from mr_dask.tasks.sampling import SampleSize
 from mr_dask.tasks.shuffle.map_output import MapOutput
-from mr_dask.tasks.spec import TaskSpec
+from mr_dask.tasks.spec import Bounds, TaskSpec
 
 # The names under which the driver publishes values for all attempts to share.
 PROGRAM = "program"
@@ -48,6 +48,8 @@ class Assignment:
         numbers: The task's number among the maps or reducers of each step's job.
         shared: For a reducer, the name under which its shuffle's MapLocations are published.
         shuffle_id: Under this name the worker keeps the output, if it is for a shuffle.
+        pieces_wanted: It is asked from the start to give up so many pieces.
+        alone: It needs a new process, since its pieces have changed its state in the workers.
     """
 
     serial: int
@@ -57,6 +59,9 @@ class Assignment:
     numbers: Sequence[int] = ()
     shared: str = ""
     shuffle_id: str = ""
+    is_divided: bool = False
+    pieces_wanted: int = 0
+    alone: bool = False
     sample_size: SampleSize = field(default_factory=SampleSize)
 
 
@@ -88,6 +93,44 @@ class MissingInput:
     unreachable: bool = False
 
 
+@dataclass(frozen=True)
+class Indivisible:
+    """A piece found that its task keeps state, and so should not have been divided."""
+
+    summary: str
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A running attempt has `kept` part of its task, and `given` up the rest, in order.
+
+    Each piece that was given up is expected to be this `share` of the task's size before the cut.
+    """
+
+    kept: Bounds
+    given: Sequence[Bounds]
+    share: float
+
+
+@dataclass(frozen=True)
+class DivisionState:
+    """All that an attempt has answered when asked to divide. A later one says all of an earlier.
+
+    Attributes:
+        answers: How many times it has answered.
+        seconds_left: At its latest answer, after any cut.
+        why_whole: Why it will not divide, for the user.
+    """
+
+    answers: int = 0
+    cuts: tuple[Cut, ...] = ()
+    seconds_left: float = 0
+    why_whole: str | None = None
+
+
+NOT_ASKED = DivisionState()
+
+
 @dataclass
 class Outcome:
     """How an attempt ended. Without a `problem`, it succeeded.
@@ -99,10 +142,13 @@ class Outcome:
         counters: One for each step; `bad_records` likewise.
         digest: Of the pairs that went into a shuffle, however they were spilled and combined.
         partition_sizes: The partition of each run of that output, and the bytes in each.
+        outputs: What its worker is to serve, by shuffle.
+        seams: Digests of the records before its start and before its stop, which the pieces on
+            either side must share.
     """
 
     serial: int
-    problem: Failure | MissingInput | None = None
+    problem: Failure | MissingInput | Indivisible | None = None
     start: float = 0
     end: float = 0
     cpu_seconds: float = 0
@@ -113,7 +159,9 @@ class Outcome:
     results: list[Any] = field(default_factory=list)
     digest: int = 0
     partition_sizes: tuple[Sequence[int], Sequence[int]] = ((), ())
-    map_output: MapOutput | None = None
+    outputs: dict[str, MapOutput] = field(default_factory=dict)
+    division: DivisionState = NOT_ASKED
+    seams: tuple[object, object] = None, None
 
 
 @dataclass(frozen=True)
@@ -123,10 +171,11 @@ class Vitals:
     Attributes:
         beats: Changes for as long as it is doing anything.
         result_bytes: How much it has gathered to return to the client.
-        waiting: It will not go on until the driver tells it to.
+        waits: How often it has stopped, to go on only when the driver tells it to.
     """
 
     beats: int = 0
     bytes_done: int = 0
     result_bytes: int = 0
-    waiting: bool = False
+    waits: int = 0
+    division: DivisionState = NOT_ASKED

@@ -2,21 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.context import TaskContext, state_of
+from mr_dask.core.context import TaskContext, split_of, state_of
 from mr_dask.kernel.calls import Calls, Pulse
 from mr_dask.protocol.reading import RecordReader
-from mr_dask.tasks.messages import Vitals
+from mr_dask.tasks.messages import NOT_ASKED, Vitals
 
 
 class Monitor:
-    """`vitals` and `cancel` are for other threads."""
+    """`vitals`, `ask_to_divide` and `cancel` are for other threads."""
 
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
@@ -30,8 +30,13 @@ class Monitor:
         self.phases: defaultdict[str, float] = defaultdict(float)
         # What it has gathered for the client.
         self.result_bytes = 0
-        self.waiting = False
+        self.waits = 0
         self.from_driver: SimpleQueue[Any] = SimpleQueue()
+        # How many pieces the driver would like it to give up, and what it has answered so far.
+        self.pieces_wanted = 0
+        self.division = NOT_ASKED
+        # Gives its worker's thread to another task, as it has begun a long wait.
+        self.step_aside: Callable[[], None] = lambda: None
         # The latest vitals of an attempt that runs in another process.
         self.relayed: Vitals | None = None
 
@@ -58,18 +63,21 @@ class Monitor:
     def vitals(self) -> Vitals:
         if self.relayed:
             beats = self.relayed.beats + self.attempt.signs_of_life
-            return replace(self.relayed, beats=beats, waiting=self.waiting)
+            return replace(self.relayed, beats=beats, waits=self.waits)
         done = self.attempt.bytes_done or self.pulse.bytes_merged
         if isinstance(reader := self.reader, RecordReader):
             with suppress(Exception):  # A user's reader may have closed under us.
-                done = max(done, int(reader.get_progress() * self.contexts[0].split.length))
+                done = max(done, int(reader.get_progress() * split_of(self.contexts[0]).length))
         counters = [
             self.attempt.counters,
             *(state_of(context).counters for context in self.contexts),
         ]
         counted = sum(sum(list(counter.values())) for counter in counters)
         beats = self.pulse.beats + self.attempt.signs_of_life + counted + done
-        return Vitals(beats, done, self.result_bytes, self.waiting)
+        return Vitals(beats, done, self.result_bytes, self.waits, self.division)
+
+    def ask_to_divide(self, pieces: int) -> None:
+        self.pieces_wanted, self.pulse.asked = pieces, True
 
     def cancel(self) -> None:
         self.attempt.cancelled = self.pulse.cancelled = True

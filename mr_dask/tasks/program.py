@@ -20,6 +20,7 @@ class JobParts:
     max_attempts: int
     speculative: bool
     max_bad_records: int
+    divide: bool | None
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,22 @@
 """Where a job's pairs go: into its shuffle, a sample, its output, or back to the client."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from itertools import chain
+from typing import Any
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import AnyReducer
-from mr_dask.core.sizes import KIB, MIB, format_size
+from mr_dask.core.sizes import KIB, format_size
 from mr_dask.kernel.values import encode_values
+from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.output import OutputFormat
 from mr_dask.protocol.partitioners import router_for
-from mr_dask.storage.scratch import local_disk_error
+from mr_dask.tasks.division.joining import keep_for_first_piece, later_pairs
 from mr_dask.tasks.messages import routing_of
 from mr_dask.tasks.sampling import take_sample
-from mr_dask.tasks.shuffle.map_output import RUN_FIELDS, MapOutput
+from mr_dask.tasks.shuffle.map_output import RUN_FIELDS
 from mr_dask.tasks.shuffle.writer import ShuffleWriter
 from mr_dask.tasks.steps import Chunks, StepRunner, pairs_of
 from mr_dask.tasks.work import Work
@@ -47,28 +47,11 @@ class ShuffleSink(Sink):
             self.partitioner, routing.partitions, self.group_prefix, routing.boundaries
         )
         combiner = StepRunner(self.combiner, context, work.monitor, work.workspace.code)
-        with _map_output_file(work) as file:
+        with work.output_file(work.assignment.shuffle_id) as file:
             writer = ShuffleWriter(file, router, combiner, work.budget)
             writer.write(chunks)
         runs, work.outcome.digest = writer.written.runs, writer.digest
         work.outcome.partition_sizes = runs[0::RUN_FIELDS], runs[3::RUN_FIELDS]
-
-
-@contextmanager
-def _map_output_file(work: Work) -> Iterator[BinaryIO]:
-    """What is written to it, and flushed, becomes the attempt's MapOutput."""
-    with work.workspace.store.lease_file(work.assignment.shuffle_id) as path:
-        try:
-            file = path.open("ab", buffering=MIB // 4)
-        except OSError as error:
-            raise local_disk_error(error, work.monitor.attempt) from None
-        try:
-            start = file.tell()
-            yield file
-            work.outcome.map_output = MapOutput(str(path), start, file.tell() - start)
-        finally:
-            with suppress(OSError):  # The writer has flushed, or has already failed.
-                file.close()
 
 
 @dataclass(frozen=True)
@@ -83,8 +66,23 @@ class SampleSink(Sink):
 class OutputSink(Sink):
     format: OutputFormat[Any, Any]
 
+    @property
+    def joins_pieces(self) -> bool:
+        """Whether a divided task's pieces make one part. Otherwise each has its own writer."""
+        return isinstance(self.format, FileOutputFormat)
+
+    @property
+    def hides_pieces(self) -> bool:
+        return self.joins_pieces or self.format._keeps_nothing
+
     def write(self, chunks: Chunks, context: TaskContext, work: Work) -> Any:
-        return self.format._write_attempt(pairs_of(chunks), context)
+        if not self.joins_pieces:
+            return self.format._write_attempt(pairs_of(chunks), context)
+        if work.assignment.task.is_first_piece:
+            pairs = chain.from_iterable(chain(chunks, later_pairs(self.job, work)))
+            return self.format._write_attempt(pairs, context)
+        keep_for_first_piece(pairs_of(chunks), self.job, work)
+        return []
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ a function, or a batch mapper's columns. Each chunk must be used up before the n
 from __future__ import annotations
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from inspect import isgenerator
@@ -144,13 +144,14 @@ class StepRunner:
                 self._count(MAP_OUTPUT_RECORDS=chunk.length)
                 yield chunk
 
-    def reduce(self, groups: Groups) -> Chunks:
+    def reduce(self, groups: Groups, through: Callable[[Any], Iterator[Any]]) -> Chunks:
+        """The groups, or their pairs, pass `through` something on their way to the function."""
         function, stateful = set_up(self.function)
         if isinstance(function, PipeReducer):
-            with closing(function.pipe(groups.pairs())) as pairs:
+            with closing(function.pipe(through(groups.pairs()))) as pairs:
                 yield (calls := Calls(pairs, None, "reducer", self.monitor.pulse))
         else:
-            records = groups.pairs() if function is None else groups
+            records = through(groups.pairs() if function is None else groups)
             yield (calls := self._calls(records, function, "reducer"))
         self._count(
             REDUCE_INPUT_GROUPS=groups.count,

@@ -28,6 +28,9 @@ def memory_budget(settings: Settings, memory_limit: int, threads: int) -> int:
 class Workspace(ABC):
     """A subclass says how the driver and the other workers are reached."""
 
+    # Without any, a task is never asked to divide.
+    has_peers = True
+
     def __init__(
         self, run_id: str, settings: Settings, worker: str, folder: Path, memory_budget: int
     ) -> None:
@@ -39,6 +42,8 @@ class Workspace(ABC):
         self.code = SharedCode(grows=True)
         self.store = DiskStore(folder)
         self.user_cache = RunCache()
+        # How the user's objects were before any task had used them.
+        self.baselines = RunCache()
         self._cache = RunCache()
 
     @abstractmethod
@@ -52,6 +57,9 @@ class Workspace(ABC):
     @abstractmethod
     def wait_for_driver(self, monitor: Monitor) -> Any:
         """Until it says to proceed. Returns what it sent along."""
+
+    def report_soon(self) -> None:
+        """An attempt has news that the driver is waiting for."""
 
     def is_near(self, worker: str) -> bool:
         """Whether that worker's files may be on a disk that this one sees."""
@@ -86,18 +94,19 @@ class Workspace(ABC):
 
     def keep(self, assignment: Assignment, outcome: Outcome) -> Outcome:
         """Begin to serve an attempt's map output. Returns what is left to tell the driver."""
-        if outcome.map_output and not outcome.problem:
+        for shuffle_id, output in () if outcome.problem else outcome.outputs.items():
             try:
-                self.store.register(assignment.shuffle_id, assignment.serial, outcome.map_output)
+                self.store.register(shuffle_id, assignment.serial, output)
             except OSError as error:
                 outcome.problem = MissingInput(f"its own output was lost: {error}")
-        outcome.map_output = None
+        outcome.outputs = {}
         return outcome
 
     def clear(self) -> None:
         """At the end. What refers to itself would otherwise wait for the garbage collector."""
         self.store.remove()
         self.user_cache.clear()
+        self.baselines.clear()
         self._cache.clear()
 
     def side_files(self, job: int) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A made-up cluster that drives the tracker through a seeded order of failures.
 
-Each output is a token that names what it was made from, so that a test can check that all the
+Each task has the records 0 to 99, of which its pieces have ranges. Each output is a token that
+names what it was made from, so that a test can check that all the
 winners were made from one consistent set of inputs.
 """
 
@@ -8,13 +9,33 @@ import heapq
 import itertools
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mr_dask.core.settings import Settings
-from mr_dask.driver.tracker.events import Cancel, Drop, Joined, Launch, Left, Report
+from mr_dask.driver.tracker.events import (
+    Cancel,
+    Divide,
+    Drop,
+    Joined,
+    Launch,
+    Left,
+    Proceed,
+    Report,
+)
 from mr_dask.driver.tracker.state import StageState
 from mr_dask.driver.tracker.tracker import Tracker
-from mr_dask.tasks.messages import Failure, MissingInput, Outcome, Vitals
+from mr_dask.tasks.messages import (
+    NOT_ASKED,
+    Cut,
+    DivisionState,
+    Failure,
+    Indivisible,
+    MissingInput,
+    Outcome,
+    Vitals,
+)
+from mr_dask.tasks.spec import Bounds
 
 SETTINGS = Settings(worker_timeout=8, task_timeout=8, no_workers_timeout=60)
 # The driver takes in all the news that has come meanwhile before it decides again.
@@ -22,10 +43,16 @@ ROUND_SECONDS = 0.02
 
 
 def stage(number, tasks, needs=(), *, shuffles=True, kind="map", hosts=lambda index: (), **options):
-    made = StageState(number, kind, needs, shuffles, **{"max_attempts": 4, **options})
+    made = StageState(
+        number, kind, needs, shuffles, **{"max_attempts": 4, "why_whole": "it is a test", **options}
+    )
     for index in range(tasks):
         made.add_part(None, 1 + index % 3, hosts(index))
     return made
+
+
+def records_of(bounds):
+    return range(bounds.start or 0, 100 if bounds.stop is None else bounds.stop)
 
 
 def shuffle_inputs(task):
@@ -50,8 +77,20 @@ class Worker:
     running: dict = field(default_factory=dict)
 
 
+@dataclass(eq=False)
+class Running:
+    """An attempt as its worker knows it. Only the worker knows of a cut whose news is lost."""
+
+    spec: object
+    is_divided: bool
+    is_stalled: bool = False
+    division: DivisionState = NOT_ASKED
+    waits: int = 0
+    go_on: object = None
+
+
 class Simulation:
-    """A `fickle` task gives other output at each attempt."""
+    """A `fickle` task gives other output at each attempt. Some find out that they keep state."""
 
     def __init__(
         self, stages, seed=0, *, faults=0.0, hosts=3, workers_per_host=1, slots=2, fickle=False
@@ -121,11 +160,16 @@ class Simulation:
             elif self._happens("frozen", 0.1):
                 worker.frozen_until = self.now + self.draw.uniform(0, 20)
             elif worker.frozen_until <= self.now:
-                vitals = {
-                    serial: Vitals(0 if is_stalled else int(2 * self.now))
-                    for serial, is_stalled in worker.running.items()
-                }
-                self._tell(Report(worker.name, vitals))
+                self._report(worker)
+
+    def _report(self, worker):
+        vitals = {
+            serial: Vitals(
+                0 if each.is_stalled else int(2 * self.now), 0, 0, each.waits, each.division
+            )
+            for serial, each in worker.running.items()
+        }
+        self._tell(Report(worker.name, vitals))
 
     def _strike_a_host(self, host):
         if self._happens("host lost", 0.05):
@@ -151,6 +195,13 @@ class Simulation:
                 worker.files = {
                     s: of for s, of in worker.files.items() if of != decision.shuffle_id
                 }
+        elif isinstance(decision, Divide | Proceed):
+            worker = self.workers.get(decision.worker)
+            if running := worker and worker.running.get(decision.serial):
+                if isinstance(decision, Proceed):
+                    running.go_on(decision.value)
+                else:
+                    self.after(0.05, lambda: self._divide(worker, running, decision.pieces))
         elif isinstance(decision, Cancel) and (worker := self.workers.get(decision.worker)):
             has_begun = decision.serial in worker.running
             if decision.if_waiting and not has_begun:
@@ -159,40 +210,86 @@ class Simulation:
                 worker.running.pop(decision.serial, None)
 
     def _launch(self, attempt):
-        task, shuffle_id = attempt.task, attempt.task.stage.shuffle_id
+        task = attempt.task
         assert not task.has_output
         assert not any(need.missing for need in task.stage.needs)
         sources = [each.winner for each in shuffle_inputs(task)]
-        if not (worker := self.workers.get(attempt.worker.name)):
-            return
-        if self._happens("queued", 0.2):  # It waits behind someone else's work, until recalled.
-            self.after(20, lambda: self._begin(attempt, worker, sources, shuffle_id))
-        else:
-            self._begin(attempt, worker, sources, shuffle_id)
+        running = Running(task.spec, task.division is not None)
+        if worker := self.workers.get(attempt.worker.name):
+            begin = partial(self._begin, attempt, running, worker, sources, task.stage.shuffle_id)
+            # It may wait behind someone else's work, until it is recalled.
+            self.after(20 if self._happens("queued", 0.2) else 0, begin)
 
-    def _begin(self, attempt, worker, sources, shuffle_id):
-        worker.running[attempt.serial] = is_stalled = self._happens("stalled", 0.2)
+    def _begin(self, attempt, running, worker, sources, shuffle_id):
+        worker.running[attempt.serial], stage = running, attempt.task.stage
         seconds = self.draw.uniform(0.5, 1) * (10 if self._happens("slow") else 1)
-        problem = next(filter(None, (self._fetch(worker, each) for each in sources)), None)
+        problem = self._fetch_all(worker, sources)
         if not problem and (
             worker.host.has_full_disk or self._happens("reducer failed" if sources else "failed")
         ):
             problem = Failure("failed", "failed", crashed=self.draw.random() < 0.2)
         made_from = hash(tuple(source.outcome.digest for source in sources))
-        salt = attempt.number if self.fickle else 0
         outcome = Outcome(attempt.serial, problem, self.now, self.now + seconds)
-        outcome.digest = hash((attempt.task.stage.number, attempt.task.key, made_from, salt))
-        outcome.results = [made_from]
 
-        def end():
+        def end(later_pieces=None):
             if worker.frozen_until > self.now:
-                self.after(worker.frozen_until - self.now + 1e-6, end)
-            elif worker.name in self.workers and worker.running.pop(attempt.serial, None) is False:
-                worker.files[attempt.serial] = shuffle_id
-                self._tell(Report(worker.name, outcomes=[outcome]))
+                return self.after(worker.frozen_until - self.now + 1e-6, lambda: end(later_pieces))
+            if worker.name not in self.workers or worker.running.get(attempt.serial) is not running:
+                return None
+            if running.is_divided and not outcome.problem and self._happens("state", 0.3):
+                outcome.problem = Indivisible("it keeps state")
+            joins = stage.joins_pieces and running.spec.is_first_piece and running.is_divided
+            if joins and later_pieces is None and not outcome.problem:
+                self.seen["joined"] += 1
+                running.waits, running.go_on = 1, end
+                return self._report(worker)
+            ranked = sorted(
+                (rank, serial) for at in later_pieces or () for serial, rank in at.ranks.items()
+            )
+            later = [self.tracker.transitions.attempts[serial] for _, serial in ranked]
+            outcome.problem = outcome.problem or self._fetch_all(worker, later)
+            records = [
+                records_of(running.spec.bounds),
+                *(each.outcome.results[1][0] for each in later),
+            ]
+            outcome.results, outcome.division = [made_from, records], running.division
+            outcome.digest = hash(
+                (
+                    stage.number,
+                    running.spec.part,
+                    records[0],
+                    made_from,
+                    self.fickle and attempt.serial,
+                )
+            )
+            del worker.running[attempt.serial]
+            worker.files[attempt.serial] = shuffle_id
+            return self._tell(Report(worker.name, outcomes=[outcome]))
 
-        if not is_stalled:
+        running.is_stalled = self._happens("stalled", 0.2)
+        if not running.is_stalled:
             self.after(seconds, end)
+        if attempt.request:
+            self.after(0.05, partial(self._divide, worker, running, attempt.request.pieces))
+
+    def _fetch_all(self, worker, sources):
+        return next(filter(None, (self._fetch(worker, each) for each in sources)), None)
+
+    def _divide(self, worker, running, pieces):
+        state, bounds = running.division, running.spec.bounds
+        ahead = records_of(bounds)[1:]
+        places = sorted(self.draw.sample(ahead, min(pieces, len(ahead), 2)))
+        # Deep pieces have too little left to give any up.
+        is_under_way = running in worker.running.values() and not running.waits
+        if places and is_under_way and len(running.spec.rank) + 2 * len(state.cuts) < 5:
+            self.seen["cut"] += 1
+            edges = itertools.pairwise([bounds.start, *places, bounds.stop])
+            kept, *given = (Bounds("record", *pair) for pair in edges)
+            running.spec, running.is_divided = replace(running.spec, bounds=kept), True
+            state = replace(state, cuts=(*state.cuts, Cut(kept, given, 0.3)))
+        running.division = replace(state, answers=state.answers + 1)
+        if worker.name in self.workers and not self._happens("answer lost", 3):
+            self._report(worker)
 
     def _fetch(self, reducer, source):
         name = source.worker.name

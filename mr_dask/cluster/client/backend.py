@@ -31,6 +31,7 @@ from mr_dask.driver.tracker.events import (
     Abandon,
     Blackout,
     Cancel,
+    Divide,
     Event,
     Joined,
     Left,
@@ -137,7 +138,9 @@ class DaskBackend(Backend):
             elif isinstance(order, Abandon):
                 self._silent.add(order.worker)
         if orders:
-            readers = (o.worker if isinstance(o, Cancel | Proceed) else EVERYONE for o in orders)
+            readers = (
+                o.worker if isinstance(o, Cancel | Proceed | Divide) else EVERYONE for o in orders
+            )
             self._connection.post(list(zip(readers, map(pickle.dumps, orders), strict=True)))
 
     def receive(self, timeout: float) -> list[Event]:

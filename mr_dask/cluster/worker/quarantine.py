@@ -36,10 +36,11 @@ class Quarantine:
         self._space, self._spec = space, spec
         self._idle: list[_Child] = []
 
-    def run(self, assignment: bytes, monitor: Monitor) -> Outcome:
+    def run(self, assignment: bytes, monitor: Monitor, alone: bool) -> Outcome:
+        """An attempt that runs `alone` has a child that no other has used, or will."""
         space, start = self._space, time.monotonic()
         try:
-            child = self._idle.pop()
+            child = _Child() if alone else self._idle.pop()
         except IndexError:
             child = _Child()
         try:
@@ -55,7 +56,10 @@ class Quarantine:
         except BaseException:
             child.end()
             raise
-        self._idle.append(child)
+        if alone:
+            child.end()
+        else:
+            self._idle.append(child)
         return outcome
 
     def close(self) -> None:

@@ -19,13 +19,12 @@ from mr_dask.cluster.worker.quarantine import Quarantine
 from mr_dask.cluster.worker.slot import Slot
 from mr_dask.cluster.worker.workspace import WorkerWorkspace
 from mr_dask.core.sizes import format_size
-from mr_dask.driver.tracker.events import Abandon, Cancel, Order, Proceed
+from mr_dask.driver.tracker.events import Abandon, Cancel, Divide, Order, Proceed
 from mr_dask.driver.tracker.state import Pause
 from mr_dask.storage.location import redact
 from mr_dask.tasks.execution import Execution
 from mr_dask.tasks.messages import Failure, Outcome
 from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.shipping.importing import Importer
 from mr_dask.tasks.shipping.run_spec import RunSpec
 
 _REPORT_SECONDS = 0.25
@@ -44,7 +43,7 @@ class WorkerRun:
         self.spec: RunSpec = pickle.loads(spec)
         self.space = WorkerWorkspace(worker, self.spec, self._wake)
         self.space.folder.mkdir(parents=True, exist_ok=True)
-        self.importer = Importer.open(self.spec.modules_needed_here)
+        self.importer = self.space.importer
         self._worker = worker
         self._loop = asyncio.get_running_loop()
         self._quarantine = Quarantine(self.space, spec)
@@ -86,7 +85,9 @@ class WorkerRun:
         except Exception:
             return _failed(monitor.attempt.serial, traceback.format_exc())
         if quarantined:
-            return self.space.keep(assignment, self._quarantine.run(pickled, monitor))
+            return self.space.keep(
+                assignment, self._quarantine.run(pickled, monitor, assignment.alone)
+            )
         return self.space.keep(assignment, Execution(assignment, self.space, monitor).run())
 
     def _seal(self, outcome: Outcome) -> bytes:
@@ -114,6 +115,9 @@ class WorkerRun:
         elif isinstance(order, Proceed):
             if slot := self._slots.get(order.serial):
                 slot.monitor.from_driver.put(order.value)
+        elif isinstance(order, Divide):
+            if slot := self._slots.get(order.serial):
+                slot.monitor.ask_to_divide(order.pieces)
         elif isinstance(order, Cancel):
             with self._lock:
                 if order.serial not in self._settled:

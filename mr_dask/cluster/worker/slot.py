@@ -4,7 +4,10 @@ import contextvars
 import ctypes
 import threading
 from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
 
+from distributed import secede
 from distributed.worker import thread_state
 
 from mr_dask.core.attempt import AttemptCancelled
@@ -19,7 +22,8 @@ class Slot:
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
-        self._over = threading.Event()
+        self._news: SimpleQueue[bool] = SimpleQueue()
+        monitor.step_aside = partial(self._news.put, False)
         self._outcome: Outcome | None = None
 
     def run(self, work: Callable[[], Outcome]) -> Outcome | None:
@@ -33,11 +37,15 @@ class Slot:
             except AttemptCancelled:
                 pass
             finally:
-                self._over.set()
+                self._news.put(True)
 
         thread = threading.Thread(target=target, name="mr-dask attempt", daemon=True)
         thread.start()
-        self._over.wait()
+        has_seceded = False
+        while not self._news.get():  # True once it is over.
+            if not has_seceded:
+                has_seceded = True
+                secede()
         if not self.monitor.attempt.cancelled:
             return self._outcome
         thread.join(_GRACE_SECONDS)
@@ -51,4 +59,4 @@ class Slot:
 
     def cancel(self) -> None:
         self.monitor.cancel()
-        self._over.set()
+        self._news.put(True)

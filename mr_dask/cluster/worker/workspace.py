@@ -17,6 +17,7 @@ from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.stopwatch import Stopwatch
 from mr_dask.storage.scratch import LocalDiskError
 from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.shipping.importing import Importer
 from mr_dask.tasks.shipping.run_spec import RunSpec
 from mr_dask.tasks.workspace import Workspace, memory_budget
 
@@ -26,7 +27,7 @@ _POLL_SECONDS = 0.1
 
 class WorkerWorkspace(Workspace):
     def __init__(self, worker: Worker, spec: RunSpec, report_soon: Callable[[], None]) -> None:
-        run_id, settings, self.report_soon = spec.run_id, spec.settings, report_soon
+        run_id, settings, self._report_soon = spec.run_id, spec.settings, report_soon
         self.name = rpc.run_name(run_id)
         self.memory_limit = worker.memory_manager.memory_limit or psutil.virtual_memory().total
         budget = memory_budget(settings, self.memory_limit, worker.state.nthreads)
@@ -35,6 +36,7 @@ class WorkerWorkspace(Workspace):
         # For each worker that the driver has given up on, the last attempt that this concerns.
         self.abandoned: dict[str, int] = {}
         self.closed = False
+        self.importer = Importer.open(spec.modules_needed_here)
         self._worker = worker
         self._pages = asyncio.Semaphore(_CONCURRENT_PAGES)
 
@@ -49,13 +51,18 @@ class WorkerWorkspace(Workspace):
         return value
 
     def wait_for_driver(self, monitor: Monitor) -> Any:
-        monitor.waiting = True
+        monitor.waits += 1
         self.report_soon()
-        while True:
-            monitor.beat()
-            with suppress(queue.Empty):
-                value, monitor.waiting = monitor.from_driver.get(timeout=_POLL_SECONDS), False
-                return value
+        # The pieces that it waits for may need this worker's thread, or another job its modules.
+        monitor.step_aside()
+        with self.importer.lent(monitor.beat):
+            while True:
+                monitor.beat()
+                with suppress(queue.Empty):
+                    return monitor.from_driver.get(timeout=_POLL_SECONDS)
+
+    def report_soon(self) -> None:
+        self._report_soon()
 
     def poll(self) -> None:
         if self.closed:
@@ -86,9 +93,11 @@ class WorkerWorkspace(Workspace):
     async def answer(self, request: bytes) -> bytes:
         question, arguments = pickle.loads(request)
         try:
-            if question == "describe":
-                return pickle.dumps(self.store.describe(*arguments))
+            if question == "describe" and not (arguments[1].start or arguments[1].stop):
+                return pickle.dumps(self.store.describe(*arguments))  # It is all in memory.
             async with self._pages:
-                return pickle.dumps(await asyncio.to_thread(self.store.read, *arguments))
+                return pickle.dumps(
+                    await asyncio.to_thread(getattr(self.store, question), *arguments)
+                )
         except (OSError, LocalDiskError) as error:
             return pickle.dumps(error if isinstance(error, OSError) else OSError(str(error)))

@@ -46,6 +46,10 @@ class Backlog(Generic[T]):
         if self._hosts is not None:
             self._enqueue(task, self._hosts)
 
+    def discard(self, task: T) -> None:
+        self._waiting.pop(task.key, None)
+        self._retries.pop(task.key, None)
+
     def take_near(
         self, near: Sequence[str], hosts: frozenset[str], may_retry: Callable[[T], bool]
     ) -> T | None:

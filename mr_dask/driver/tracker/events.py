@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from mr_dask.driver.tracker.state import AttemptState, Pause
-from mr_dask.tasks.messages import Outcome, Vitals
+from mr_dask.driver.tracker.state import AttemptState, Pause, TaskState
+from mr_dask.tasks.messages import MapLocations, Outcome, Vitals
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,28 @@ class Won:
 
 @dataclass(frozen=True)
 class Proceed:
-    """For an attempt that is waiting for the driver, with what it is waiting for."""
+    """For an attempt that is waiting for the driver, with where any later pieces' output is."""
 
     worker: str
     serial: int
-    value: Any = None
+    value: Sequence[MapLocations] = ()
 
 
-Order: TypeAlias = Cancel | Drop | Abandon | Proceed
-Decision: TypeAlias = Launch | Won | Order
+@dataclass(frozen=True)
+class Divide:
+    """Ask an attempt to give up so many pieces, if that pays. With 0, only how long it has left."""
+
+    worker: str
+    serial: int
+    pieces: int
+
+
+@dataclass(frozen=True)
+class Rejoined:
+    """These pieces are one task again, and all that they did is void."""
+
+    pieces: Sequence[TaskState]
+
+
+Order: TypeAlias = Cancel | Drop | Abandon | Proceed | Divide
+Decision: TypeAlias = Launch | Won | Rejoined | Order

@@ -50,7 +50,7 @@ class FailurePolicy:
                 attempt.last_change = now
 
     def failed(self, attempt: AttemptState, problem: Failure) -> None:
-        if attempt.quarantined and not (problem.final or problem.crashed):
+        if attempt.quarantined and not (problem.final or problem.crashed or attempt.task.alone):
             # It kills no process, and may have failed only for running outside its worker.
             attempt.task.suspect = False
         else:

@@ -11,6 +11,7 @@ from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState, Wo
 _SECONDS_IN_ADVANCE = 0.25
 _MAX_TASKS_IN_ADVANCE = 128
 _RECALL_AFTER_SECONDS = 0.5
+_RECALL_PILE_AFTER_SECONDS = 0.15
 _MAX_RECALLS = 3
 _STRAGGLER_FACTOR = 1.5
 _MIN_STRAGGLER_SECONDS = 1
@@ -84,19 +85,26 @@ class Placement:
                     yield task, worker
 
     def to_recall(self, now: float) -> Iterator[AttemptState]:
-        """Attempts that are queued behind other work, while another worker has nothing to do."""
+        """Attempts that are queued behind other work, while another worker has nothing to do.
+
+        They go half a queue at a time, so that a slow region of the input is soon shared out.
+        """
         free = sum(max(worker.free_slots, 0) for worker in self._workers.values())
-        for attempt in self._running() if free else ():
-            if attempt.vitals or free <= max(attempt.worker.free_slots, 0):
+        for worker in self._workers.values() if free else ():
+            queued = [each for each in worker.running.values() if not each.vitals]
+            if free <= max(worker.free_slots, 0) or any(each.recalled for each in queued):
                 continue
-            patience = self._locality_wait if attempt.task.hosts else _RECALL_AFTER_SECONDS
-            if attempt.recalled:
-                free -= 1
-            elif now - attempt.start > patience and (
-                attempt.worker.pause or attempt.task.recalls < _MAX_RECALLS
-            ):
-                free -= 1
-                yield attempt
+            is_piled = len(worker.running) - len(worker.waiting) > worker.slots
+            patience = _RECALL_PILE_AFTER_SECONDS if is_piled else _RECALL_AFTER_SECONDS
+            count = (
+                max(-(worker.free_slots // 2), min(free, -worker.free_slots)) if is_piled else free
+            )
+            for attempt in queued[::-1][: len(queued) if worker.pause else count]:
+                is_due = now - attempt.start > (
+                    self._locality_wait if attempt.task.hosts else patience
+                )
+                if is_due and (worker.pause or is_piled or attempt.task.recalls < _MAX_RECALLS):
+                    yield attempt
 
     def to_repeat(
         self, stages: Sequence[StageState], now: float
@@ -106,6 +114,8 @@ class Placement:
         for attempt in self._running() if idle else ():
             task, stage = attempt.task, attempt.task.stage
             if not (stage.speculative and stage.recent and stage in stages):
+                continue
+            if attempt.serial in attempt.worker.waiting or attempt.waits_ended:
                 continue
             if stage.backlog or len(task.running) > 1 or len(task.failures) >= stage.max_attempts:
                 continue

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 from mr_dask.core.history import TaskKind
 from mr_dask.driver.tracker.backlog import Backlog
-from mr_dask.tasks.messages import Outcome, Vitals
+from mr_dask.tasks.messages import NOT_ASKED, DivisionState, Outcome, Vitals
 from mr_dask.tasks.spec import TaskSpec
 
 Status: TypeAlias = Literal["running", "won", "failed", "lost", "discarded"]
@@ -21,6 +22,8 @@ class StageState:
 
     Attributes:
         shuffles: Its output stays on the workers, and so can be lost.
+        joins_pieces: A divided task's first piece ends last, with the output of the others.
+        why_whole: Why its tasks are not to be divided.
         missing: How many of its tasks have no output now.
         generation: How often its output has been dropped. Each has its own `shuffle_id`.
         wins: How many attempts have won, which tells one set of its outputs from another.
@@ -33,6 +36,10 @@ class StageState:
     shuffles: bool = False
     max_attempts: int = 1
     speculative: bool = False
+    joins_pieces: bool = False
+    why_whole: str | None = None
+    divisions: list[Division] = field(default_factory=list)
+    keys_used: int = 0
     tasks: list[TaskState] = field(default_factory=list)
     consumers: list[StageState] = field(default_factory=list)
     backlog: Backlog[TaskState] = field(default_factory=Backlog)
@@ -57,6 +64,7 @@ class StageState:
     def add_task(self, spec: TaskSpec, size: int, hosts: Sequence[str]) -> TaskState:
         """At any time, even while the stage runs."""
         task = TaskState(self, spec, spec.key, size, hosts)
+        self.keys_used += 1
         self.tasks.append(task)
         self.backlog.add(task)
         self.missing += 1
@@ -74,7 +82,7 @@ class StageState:
 
 @dataclass(eq=False, slots=True)
 class TaskState:
-    """A split to map, or a partition to reduce.
+    """A split to map, a partition to reduce, or a piece of one.
 
     Attributes:
         winner: Kept for its counters and digest even when `has_output` is no longer true.
@@ -83,6 +91,9 @@ class TaskState:
         losses: Attempts and outputs that were lost through no known fault of its own.
         suspect: It was on a worker that died, so it may be what kills workers.
         deaths: Workers that were lost while it ran in their own process.
+        why_whole: Why it would not divide, the last time that it was asked.
+        alone: It was divided and should not have been, so it needs a process with fresh state.
+        has_failed: For good, unless an earlier piece shows that it should not have been a piece.
     """
 
     stage: StageState
@@ -101,6 +112,34 @@ class TaskState:
     recalls: int = 0
     suspect: bool = False
     deaths: int = 0
+    division: Division | None = None
+    why_whole: str | None = None
+    alone: bool = False
+    has_failed: bool = False
+
+    @property
+    def later_pieces(self) -> Sequence[TaskState]:
+        """Those whose output this one takes in."""
+        takes_in = self.stage.joins_pieces and self.spec.is_first_piece
+        return self.division.pieces[1:] if self.division and takes_in else ()
+
+
+@dataclass(eq=False)
+class Division:
+    """A divided task: what it was, and its pieces by rank, whose bounds tile it exactly."""
+
+    whole: TaskSpec
+    size: int
+    pieces: list[TaskState]
+    cuts: int = 0
+
+
+@dataclass(frozen=True)
+class Request:
+    """An attempt has been asked to give up so many pieces, and has not answered."""
+
+    pieces: int
+    time: float
 
 
 @dataclass(eq=False, slots=True)
@@ -119,7 +158,11 @@ class AttemptState:
     vitals: Vitals | None = None
     last_change: float = 0
     recalled: bool = False
-    told_to_proceed: bool = False
+    waits_ended: int = 0
+    request: Request | None = None
+    division: DivisionState = NOT_ASKED
+    # When it last answered a request to divide.
+    answered: float = 0
     outcome: Outcome | None = None
     error: str | None = None
 
@@ -139,6 +182,8 @@ class WorkerState:
     hosts: Sequence[str]
     last_heard: float
     running: dict[int, AttemptState] = field(default_factory=dict)
+    # The serials of the running attempts that are waiting for the driver, and so hold no slot.
+    waiting: set[int] = field(default_factory=set)
     outputs: set[TaskState] = field(default_factory=set)
     # Since when it has wanted a task that is local to it, and found none.
     waiting_since: float | None = None
@@ -155,5 +200,11 @@ class WorkerState:
         return self.hosts[0] if self.hosts else self.name
 
     @property
+    def in_slots(self) -> list[AttemptState]:
+        """The attempts that should be under way, as opposed to waiting or queued."""
+        active = (each for each in self.running.values() if each.serial not in self.waiting)
+        return list(islice(active, self.slots))
+
+    @property
     def free_slots(self) -> int:
-        return (0 if self.pause else self.slots) - len(self.running)
+        return (0 if self.pause else self.slots) - len(self.running) + len(self.waiting)

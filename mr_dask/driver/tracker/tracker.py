@@ -7,20 +7,20 @@ all drive the same code.
 from collections.abc import Sequence
 
 from mr_dask.core.settings import Settings
+from mr_dask.driver.tracker.division import Dividing
 from mr_dask.driver.tracker.events import (
     Blackout,
     Cancel,
     Decision,
     Event,
     Joined,
-    Proceed,
     Report,
 )
 from mr_dask.driver.tracker.failures import FailurePolicy
 from mr_dask.driver.tracker.placement import Placement
 from mr_dask.driver.tracker.state import AttemptState, StageState, WorkerState
 from mr_dask.driver.tracker.transitions import Transitions
-from mr_dask.tasks.messages import MissingInput, Outcome
+from mr_dask.tasks.messages import Indivisible, MissingInput, Outcome
 
 # A worker that others could not reach this often is used again only if it is the last.
 _MAX_STRIKES = 2
@@ -32,10 +32,12 @@ class Tracker:
         self.transitions = Transitions()
         self.workers: dict[str, WorkerState] = {}
         self.stages: Sequence[StageState] = ()
-        # Tasks that could run now, if there were workers for them.
+        # Tasks, and pieces of running ones, that could run now, if there were workers for them.
         self.unplaced = 0
         self._placement = Placement(self.workers, settings.locality_wait)
         self.failures = FailurePolicy(settings, self.transitions, self._placement, self.workers)
+        self._dividing = Dividing(self.transitions, self.workers)
+        self._slots_wanted = 0
         self._next_patrol = 0.0
 
     def begin(self, stages: Sequence[StageState], now: float) -> None:
@@ -76,7 +78,6 @@ class Tracker:
         for stage in ready:
             for task, worker in self._placement.assign(stage, now):
                 transitions.launch(task, worker)
-        self.unplaced = sum(len(stage.backlog) for stage in ready)
         if patrolling and not transitions.failure:
             for task, worker in self._placement.to_repeat(ready, now):
                 transitions.launch(task, worker)
@@ -85,6 +86,11 @@ class Tracker:
                 transitions.decisions.append(
                     Cancel(attempt.worker.name, attempt.serial, if_waiting=True)
                 )
+            self._slots_wanted = self._dividing.slots_wanted(ready)
+            for task in [each.pieces[0] for stage in ready for each in stage.divisions]:
+                self._dividing.review(task)
+        self._dividing.ask(ready)
+        self.unplaced = self._slots_wanted + sum(len(stage.backlog) for stage in ready)
         decisions, transitions.decisions = transitions.decisions, []
         return decisions
 
@@ -119,9 +125,10 @@ class Tracker:
         for serial, vitals in report.vitals.items():
             if (attempt := worker.running.get(serial)) and vitals != attempt.vitals:
                 attempt.vitals, attempt.last_change = vitals, now
-                if vitals.waiting and not attempt.told_to_proceed:
-                    attempt.told_to_proceed = True
-                    self.transitions.decisions.append(Proceed(worker.name, serial))
+                self._dividing.hear(attempt, vitals.division)
+                if vitals.waits > attempt.waits_ended and serial not in worker.waiting:
+                    worker.waiting.add(serial)
+                    self._dividing.review(attempt.task)
         for serial in report.returned:
             if attempt := worker.running.get(serial):
                 self.transitions.take_back(attempt)
@@ -130,16 +137,22 @@ class Tracker:
                 self._conclude(attempt, outcome)
 
     def _conclude(self, attempt: AttemptState, outcome: Outcome) -> None:
-        attempt.outcome = outcome
+        attempt.outcome, problem = outcome, outcome.problem
         if outcome.end:
             attempt.start, attempt.end = outcome.start, outcome.end
-        if isinstance(outcome.problem, MissingInput):
-            self.failures.lacked_input(attempt, outcome.problem)
-        elif outcome.problem:
-            self.failures.failed(attempt, outcome.problem)
+        self._dividing.hear(attempt, outcome.division)
+        if isinstance(problem, Indivisible):
+            self.transitions.end(attempt, "discarded")
+            self._dividing.rejoin(attempt.task, problem.summary)
+            return
+        if isinstance(problem, MissingInput):
+            self.failures.lacked_input(attempt, problem)
+        elif problem:
+            self.failures.failed(attempt, problem)
         else:
             self.failures.succeeded(attempt)
             self.transitions.win(attempt, outcome)
+        self._dividing.review(attempt.task)
 
     def _admit(self, worker: WorkerState) -> None:
         self.workers[worker.name] = worker

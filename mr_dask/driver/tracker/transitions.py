@@ -31,7 +31,7 @@ class Transitions:
     def launch(self, task: TaskState, worker: WorkerState) -> None:
         self.last_serial += 1
         attempt = AttemptState(
-            self.last_serial, task, task.launches, worker, task.suspect, self.now
+            self.last_serial, task, task.launches, worker, task.suspect or task.alone, self.now
         )
         task.launches += 1
         task.running += (attempt,)
@@ -42,8 +42,9 @@ class Transitions:
         task = attempt.task
         attempt.status, attempt.error, attempt.end = status, error, attempt.end or self.now
         del attempt.worker.running[attempt.serial]
+        attempt.worker.waiting.discard(attempt.serial)
         task.running = tuple(other for other in task.running if other is not attempt)
-        if not (task.running or task.has_output):
+        if not (task.running or task.has_output or task.has_failed):
             task.stage.backlog.add(task)
 
     def cancel(
@@ -56,7 +57,9 @@ class Transitions:
         """Forget an attempt that never began."""
         task = attempt.task
         task.recalls += 1
-        task.avoid |= {attempt.worker.name}
+        # Behind other people's work it might wait again, whereas ours is being shared out.
+        if len(attempt.worker.running) <= attempt.worker.slots or attempt.worker.pause:
+            task.avoid |= {attempt.worker.name}
         if attempt.number == task.launches - 1:
             task.launches -= 1
         self.end(attempt, "discarded")
@@ -68,7 +71,10 @@ class Transitions:
         task.failures += (attempt,)
         task.avoid |= {attempt.worker.name, attempt.worker.host}
         if final or (len(task.failures) >= task.stage.max_attempts and len(task.running) == 1):
-            self.give_up(task)
+            if task.spec.is_first_piece:
+                self.give_up(task)
+            else:
+                task.has_failed = True
 
     def count_loss(self, task: TaskState, reason: str) -> None:
         task.losses += 1
@@ -83,7 +89,7 @@ class Transitions:
         if earlier := task.winner:
             earlier.status = "discarded"
             if earlier.outcome and earlier.outcome.digest != outcome.digest:
-                self._void_consumers(stage)
+                self.void_consumers(stage)
         else:
             stage.tasks_done += 1
             stage.size_done += task.size
@@ -93,8 +99,11 @@ class Transitions:
         stage.missing -= 1
         stage.wins += 1
         stage.recent.append((outcome.end - outcome.start, task.size))
-        if stage.shuffles:
+        if stage.shuffles or (stage.joins_pieces and not task.spec.is_first_piece):
             attempt.worker.outputs.add(task)
+        for piece in () if stage.shuffles else task.later_pieces:
+            if piece.winner:
+                piece.winner.worker.outputs.discard(piece)
         self.end(attempt, "won")
         for loser in task.running:
             self.cancel(loser)
@@ -123,17 +132,22 @@ class Transitions:
                     consumer.tasks[partition].size += size
                 consumer.size += sum(outcome.partition_sizes[1])
 
-    def _void_consumers(self, stage: StageState) -> None:
+    def void(self, task: TaskState) -> None:
+        """Forget all that its attempts have done or are doing."""
+        self.lose_output(task)
+        for attempt in task.running:
+            self.cancel(attempt)
+        if task.winner:
+            task.winner.status, task.winner = "discarded", None
+            task.stage.tasks_done -= 1
+            task.stage.size_done -= task.size
+
+    def void_consumers(self, stage: StageState) -> None:
         """A rerun gave other output, so what was made from the earlier one must be made again."""
         # Any sample gives valid boundaries, and output that is already routed relies on them.
         for consumer in (each for each in stage.consumers if each.kind != "sample"):
             had_winners = consumer.tasks_done
             for task in consumer.tasks:
-                self.lose_output(task)
-                for attempt in task.running:
-                    self.cancel(attempt)
-                if task.winner:
-                    task.winner.status, task.winner = "discarded", None
-            consumer.tasks_done = consumer.size_done = 0
+                self.void(task)
             if had_winners:
-                self._void_consumers(consumer)
+                self.void_consumers(consumer)

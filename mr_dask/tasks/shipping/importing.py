@@ -54,19 +54,37 @@ class Importer(MetaPathFinder, Loader):
 
     @contextmanager
     def in_effect(self, poll: Callable[[], None]) -> Iterator[None]:
-        with self._turn:
-            while any(rival._users for rival in self._rivals()):
-                self._turn.wait(0.1)
-                poll()
-            if self._runs and self not in sys.meta_path:
-                self._install()
-            self._users += 1
+        try:
+            self._take_turn(poll)
+            yield
+        finally:
+            self._end_turn()
+
+    @contextmanager
+    def lent(self, poll: Callable[[], None]) -> Iterator[None]:
+        """Within `in_effect`: let other runs have their turns meanwhile."""
+        self._end_turn()
         try:
             yield
         finally:
-            with self._turn:
-                self._users -= 1
-                self._turn.notify_all()
+            self._take_turn(poll)
+
+    def _take_turn(self, poll: Callable[[], None]) -> None:
+        """Even if `poll` raises, the turn must be ended."""
+        with self._turn:
+            try:
+                while any(rival._users for rival in self._rivals()):
+                    self._turn.wait(0.1)
+                    poll()
+                if self._runs and self not in sys.meta_path:
+                    self._install()
+            finally:
+                self._users += 1
+
+    def _end_turn(self) -> None:
+        with self._turn:
+            self._users -= 1
+            self._turn.notify_all()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

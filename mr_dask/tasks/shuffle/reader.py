@@ -45,29 +45,30 @@ class ShuffleReader:
         self._page_size = max(1024, min(_MAX_PAGE, budget // (4 * _CONCURRENT_FETCHES)))
         self._scratch = self._new_scratch()
 
-    def merge(self, locations: Sequence[MapLocations], keys: KeyRange) -> Merger:
+    def runs_to_merge(self, locations: Sequence[MapLocations], keys: KeyRange) -> list[Run]:
+        """Few enough to be merged at once. They may hold some keys on either side as well."""
         counters = self._monitor.attempt.counters
         with self._monitor.phase("fetch"):
-            runs = self._gather(locations, keys)
+            runs = self.gather(locations, keys)
         counters["REDUCE_SHUFFLE_BYTES"] += sum(run.length for run in runs)
         with self._monitor.phase("merge"):
             while len(batches := self._batches(runs)) > 1:
                 counters["MERGE_PASSES"] += 1
                 runs = self._merge_pass(batches)
         self._monitor.pulse.bytes_merged = 0
-        return Merger(runs)
+        return runs
 
-    def _gather(self, locations: Sequence[MapLocations], keys: KeyRange) -> list[Run]:
+    def gather(self, locations: Sequence[MapLocations], keys: KeyRange) -> list[Run]:
         others = sum(maps.worker != self._workspace.worker for maps in locations)
-        gather = partial(self._runs_from, keys, self._budget // 2 // max(others, 1))
+        runs_from = partial(self._runs_from, keys, self._budget // 2 // max(others, 1))
         # Each reducer starts with another worker, so that they do not all queue at the first.
         first = keys.partition % max(len(locations), 1)
         locations = [*locations[first:], *locations[:first]]
         if others > 1:
             with ThreadPoolExecutor(_CONCURRENT_FETCHES) as pool:
-                found = list(pool.map(gather, locations))
+                found = list(pool.map(runs_from, locations))
         else:
-            found = list(map(gather, locations))
+            found = list(map(runs_from, locations))
         # The sort is stable, so one map's spills stay in order.
         return sorted((run for runs in found for run in runs), key=operator.attrgetter("rank"))
 

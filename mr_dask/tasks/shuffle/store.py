@@ -15,9 +15,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mr_dask.kernel.runs import block_heads
 from mr_dask.storage.scratch import LocalDiskError
 from mr_dask.tasks.shuffle.map_output import MapOutput, unpack_runs
 from mr_dask.tasks.spec import KeyRange
@@ -119,7 +121,15 @@ class DiskStore(ShuffleStore):
             held = self._shuffles.get(shuffle_id)
             if held is None or expected not in held.outputs:
                 raise _gone()
-            return held.files[:], held.runs[keys.partition][:]
+            files, runs = held.files[:], held.runs[keys.partition][:]
+        if keys.start is None and keys.stop is None:
+            return files, runs
+        clipped = array("Q")
+        with OpenFiles() as opened:
+            for file, serial, offset, length, largest in unpack_runs(runs):
+                extent = _clip(partial(opened.read, files[file]), offset, length, keys)
+                clipped.extend([file, serial, *extent, largest])
+        return files, clipped
 
     def read(self, shuffle_id: str, extents: Sequence[tuple[int, int, int]]) -> bytes:
         if (held := self._shuffles.get(shuffle_id)) is None:
@@ -135,13 +145,31 @@ class DiskStore(ShuffleStore):
 
     def drop(self, shuffle_id: str) -> None:
         with self._lock:
-            self._shuffles.pop(shuffle_id, None)
+            for name in [name for name in self._shuffles if name.partition(".")[0] == shuffle_id]:
+                del self._shuffles[name]
         for path in self._folder.glob(f"{shuffle_id}.*"):
             path.unlink(missing_ok=True)
 
     def remove(self) -> None:
         self._shuffles.clear()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _clip(
+    read: Callable[[int, int], bytes], offset: int, length: int, keys: KeyRange
+) -> tuple[int, int]:
+    """The offset and length of a run's blocks that may hold these keys.
+
+    The blocks whose unchecked first keys decided it are among them, so that damage still shows.
+    """
+    start, is_past = offset, False
+    for at, first_key in block_heads(read, offset, length):
+        if is_past:
+            return start, at - start
+        if keys.start is not None and first_key < keys.start:
+            start = at
+        is_past = keys.stop is not None and first_key >= keys.stop
+    return start, offset + length - start
 
 
 def _gone() -> FileNotFoundError:

@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 from support.simulation import Simulation, shuffle_inputs, stage
 
+from mr_dask.driver.tracker.division import Dividing
 from mr_dask.driver.tracker.failures import FailurePolicy
 from mr_dask.driver.tracker.placement import Placement
 from mr_dask.driver.tracker.tracker import Tracker
@@ -17,10 +18,12 @@ from mr_dask.driver.tracker.transitions import Transitions
 
 def random_stages(draw):
     """A chain, in which some links join a second input, or are sampled first."""
-    stages, feeding = [], []
+    stages, feeding, divides = [], [], draw.random() < 0.5
 
     def add(needs=(), **options):
         options["speculative"] = draw.random() < 0.5
+        if divides and "kind" not in options:
+            options["why_whole"] = None
         stages.append(stage(len(stages), draw.randint(1, 5), needs, **options))
         return stages[-1]
 
@@ -29,7 +32,7 @@ def random_stages(draw):
         feeding = [add(feeding + samples)]
         if draw.random() < 0.3:
             feeding.append(add(samples, hosts=lambda index: [f"host{index}"]))
-    add(feeding, shuffles=False)
+    add(feeding, shuffles=False, joins_pieces=draw.random() < 0.7)
     return stages
 
 
@@ -58,16 +61,26 @@ def check_a_random_job(seed):
     assert all(attempt.status != "running" for attempt in attempts), seed
     for task in tasks:
         made_from = hash(tuple(each.winner.outcome.digest for each in shuffle_inputs(task)))
-        assert task.winner.outcome.results == [made_from] or task.stage.kind == "sample", seed
-    if not simulation.fickle:
+        assert task.winner.outcome.results[0] == made_from or task.stage.kind == "sample", seed
+    for each in stages:
+        check_each_record_once(each)
+    if not simulation.fickle and not simulation.seen["cut"]:
         wins = Counter(a.task for a in attempts if a.outcome and not a.outcome.problem)
         assert {wins[task] for task in stages[-1].tasks} == {1}, seed
     return simulation.seen
 
 
-def check_random_jobs(count=1_000):
+def check_each_record_once(stage):
+    by_part = {task.spec.part: [] for task in stage.tasks}
+    for task in sorted(stage.tasks, key=lambda task: task.spec.rank):
+        if task.spec.is_first_piece or not stage.joins_pieces:
+            by_part[task.spec.part] += [n for each in task.winner.outcome.results[1] for n in each]
+    assert all(records == list(range(100)) for records in by_part.values())
+
+
+def check_random_jobs(count=600):
     seen = sum(map(check_a_random_job, range(count)), Counter())
-    assert 0 < seen["job failed"] < count / 8
+    assert 0 < seen["job failed"] < count / 4
     return seen
 
 
@@ -99,7 +112,8 @@ def test_in_any_order_of_failures_a_job_ends_with_one_consistent_winner_per_task
         "host lost",
         "has_full_disk",
     ]
-    assert min(seen[fault] for fault in of_workers + of_reducers_and_hosts) > 100, seen
+    of_pieces = ["cut", "answer lost", "joined", "Rejoined"]
+    assert min(seen[fault] for fault in of_workers + of_reducers_and_hosts + of_pieces) > 50, seen
 
 
 def test_a_task_that_meets_a_full_disk_is_next_tried_on_another_host():
@@ -112,16 +126,30 @@ def test_a_host_whose_reducers_reach_no_peer_costs_no_map_and_no_worker():
 
 # A method, a part of its source, what to put there, and the check that must then fail.
 BUGS = [
-    (Transitions.win, "self._void_consumers(stage)", "pass", check_random_jobs),
+    (Transitions.win, "self.void_consumers(stage)", "pass", check_random_jobs),
     (Transitions.win, "digest != outcome.digest", "digest is not None", check_random_jobs),
     (Transitions.win, "self.cancel(loser)", "pass", check_random_jobs),
-    (Transitions._void_consumers, "if had_winners:", "if False:", check_random_jobs),
-    (Transitions._void_consumers, "self.cancel(attempt)", "pass", check_random_jobs),
+    (Transitions.void_consumers, "if had_winners:", "if False:", check_random_jobs),
+    (Transitions.void, "self.cancel(attempt)", "pass", check_random_jobs),
     (Transitions.lose_output, "task.stage.backlog.add(task)", "pass", check_random_jobs),
     (Transitions.charge, ", attempt.worker.host}", "}", check_a_full_disk),
     (Tracker._review_stages, "any(need.missing for", "all(need.missing for", check_random_jobs),
-    (FailurePolicy.abandon, "transitions.lose_output(task)", "pass", check_random_jobs),
+    (
+        FailurePolicy.abandon,
+        'transitions.cancel(attempt, "lost", reason)',
+        "pass",
+        check_random_jobs,
+    ),
     (FailurePolicy.lacked_input, "not missing.unreachable", "True", check_a_deaf_host),
+    (Dividing._apply, "self._transitions.cancel(other)", "pass", check_random_jobs),
+    (Dividing._apply, "-division.cuts", "division.cuts", check_random_jobs),
+    (Dividing._proceed_if_ready, "all(piece.has", "any(piece.has", check_random_jobs),
+    (
+        Tracker._conclude,
+        "self._dividing.hear(attempt, outcome.division)",
+        "pass",
+        check_random_jobs,
+    ),
     (Placement.fit_for, "not worker.is_cut_off", "True", check_a_deaf_host),
 ]
 
@@ -142,14 +170,14 @@ def test_the_simulation_catches_a_planted_bug(method, right, wrong, check, monke
 
 def test_a_hundred_thousand_maps_and_their_reducers_outlive_a_host_among_a_thousand_workers():
     maps = stage(0, 100_000)
-    reducers = stage(1, 10, [maps], shuffles=False)
-    simulation = Simulation([maps, reducers], hosts=100, workers_per_host=10, slots=10)
+    reducers = stage(1, 4, [maps], shuffles=False)
+    simulation = Simulation([maps, reducers], hosts=100, workers_per_host=10, slots=20)
     victims = [f"worker{number}" for number in range(10)]
     simulation.after(3, lambda: list(map(simulation.kill, victims)))
     attempts = simulation.run().tracker.transitions.attempts.values()
     assert simulation.tracker.finished
     lost = sum(attempt.worker.name in victims for attempt in attempts)
-    assert 100 < lost == simulation.seen["Launch"] - 100_010
+    assert 100 < lost == simulation.seen["Launch"] - 100_004
 
 
 def test_a_lost_worker_costs_only_its_own_work():

@@ -85,6 +85,7 @@ def test_tiny_tasks_are_queued_in_advance_and_recalled_from_behind_a_long_one():
     while mine := [attempt for attempt in queued if attempt.worker.name == "a"]:
         queued = run.after(*(ended(attempt, seconds=0.001) for attempt in mine))
     run.after(now=1)
-    [recall] = run.decisions
+    recall, *others = run.decisions
+    assert len(others) + 1 == len(run.tracker.workers["b"].running) // 2
     [moved] = run.after(Report("b", returned=[recall.serial]), now=1)
     assert (moved.worker.name, moved.number) == ("a", 0)
