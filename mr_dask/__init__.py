@@ -14,6 +14,7 @@ from mr_dask.core.errors import (
 from mr_dask.core.functions import Mapper, Reducer, batch_mapper
 from mr_dask.core.keys import Descending
 from mr_dask.core.version import VERSION
+from mr_dask.detached import attach
 from mr_dask.former_modules import alias_former_modules
 from mr_dask.job import Job
 from mr_dask.kernel.folds import Max, Min, Sum
@@ -73,6 +74,7 @@ __all__ = [
     "TaskContext",
     "TotalOrderPartitioner",
     "UsageError",
+    "attach",
     "batch_mapper",
     "compute_split_size",
     "register_block_locations",

@@ -9,6 +9,7 @@ from typing import Any
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.compile import compile_job
 from mr_dask.description import JobDescription
+from mr_dask.detached import submit_detached
 from mr_dask.job_checks import check_job, resolve_files
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import make_plan
@@ -56,8 +57,13 @@ class Job(JobDescription):
         with Deployment(scheduler).head_start() as deployment:
             return run_to_end(compile_job(self), deployment)
 
-    def submit(self, scheduler: Any = None) -> RunningJob:
-        """As `run`, but it returns at once. A LocalCluster started for it has a dashboard."""
+    def submit(self, scheduler: Any = None, *, detach: bool = False) -> RunningJob:
+        """As `run`, but it returns at once. A LocalCluster started for it has a dashboard.
+
+        With `detach`, it returns once the scheduler has the job, which then outlives this process.
+        """
+        if detach:
+            return submit_detached(compile_job(self), scheduler)
         return self._submit(scheduler)
 
     def _submit(self, scheduler: Any, workers: Sequence[str] | None = None) -> RunningJob:

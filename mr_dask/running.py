@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import atexit
 import threading
+import uuid
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.core.errors import MapReduceError, UsageError
@@ -20,15 +22,17 @@ if TYPE_CHECKING:
 
 # Why no run may start, while the command is loading a job's file.
 refusal: ContextVar[str] = ContextVar("refusal", default="")
+# The jobs that this process drives, by id.
+submitted_here: WeakValueDictionary[str, RunningJob] = WeakValueDictionary()
 
 
 class RunningJob:
-    """A submitted job. If it is still running when Python exits, it is cancelled."""
+    """A submitted job. Unless it is detached, it is cancelled when Python exits."""
 
     def __init__(
         self, program: Program, deployment: Deployment, caller_waits: bool = False
     ) -> None:
-        _check_may_run()
+        check_may_run()
         self._ended = threading.Event()
         self._outcome: JobResult | BaseException
         self._last_progress = Progress("failed")
@@ -36,13 +40,20 @@ class RunningJob:
         try:
             self._driver = driver = _make_driver(program, deployment, caller_waits)
         except MapReduceError as error:  # Like the job's other errors, it is for whoever waits.
-            self._outcome = error
+            self._outcome, self._id = error, uuid.uuid4().hex
             self._ended.set()
             return
+        self._id = driver.job_id
+        submitted_here[self._id] = self
         atexit.register(self._stop)
         threading.Thread(
             target=self._run, args=[driver], name="mr-dask driver", daemon=True
         ).start()
+
+    @property
+    def id(self) -> str:
+        """For `mr_dask.attach`, and the commands `wait`, `logs` and `cancel`."""
+        return self._id
 
     @property
     def progress(self) -> Progress:
@@ -88,7 +99,7 @@ class RunningJob:
 
 def run_to_end(program: Program, deployment: Deployment) -> JobResult:
     if deployment.is_synchronous:
-        _check_may_run()
+        check_may_run()
         return _make_driver(program, deployment, caller_waits=True).run()
     # On its own thread, the driver cannot be interrupted halfway through a clean-up or commit.
     running = RunningJob(program, deployment, caller_waits=True)
@@ -114,7 +125,7 @@ def _make_driver(program: Program, deployment: Deployment, caller_waits: bool) -
     return Driver(spec if caller_waits else spec.apart_from_caller(), DaskBackend(deployment))
 
 
-def _check_may_run() -> None:
+def check_may_run() -> None:
     if reason := refusal.get():
         raise UsageError(reason)
     load_settings()

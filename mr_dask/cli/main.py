@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from mr_dask.cli.cat import cat
+from mr_dask.cli.cluster_jobs import cancel, jobs, logs, wait
 from mr_dask.cli.head_start import head_start
 from mr_dask.cli.options import with_option_groups
 from mr_dask.cli.plan import plan
@@ -72,7 +73,7 @@ def _describe(
     """MapReduce over files, on Dask."""
 
 
-for command in (run, plan, cat, sweep):
+for command in (run, plan, cat, sweep, jobs, wait, logs, cancel):
     app.command(cls=Subcommand)(with_option_groups(command))
 app.command(cls=StreamingCommand)(with_option_groups(streaming))
 

@@ -55,6 +55,9 @@ Paths = Annotated[
 InputPaths = Annotated[
     list[str] | None, _input("--input -i", "PATH", "A file, folder, glob or URL. Repeat for more.")
 ]
+Detach = Annotated[
+    bool, _cluster("--detach", "", "Leave the job with the scheduler, and print its id.")
+]
 # What a shell makes of an unquoted glob after --input.
 MorePaths = Annotated[list[str] | None, typer.Argument(hidden=True)]
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from mr_dask.cli.terminal import tell
 from mr_dask.core.history import Progress
-from mr_dask.views.progress import stage_rows
+from mr_dask.views.progress import progress_line, stage_rows
 from mr_dask.views.wording import counted, format_seconds
 
 Display = Callable[[Progress], None]
@@ -37,8 +37,7 @@ class PlainLines:
         self._next_time = 0.0
 
     def __call__(self, progress: Progress) -> None:
-        rows = stage_rows(progress)
-        line = " | ".join(f"{label} {int(100 * done)}% ({detail})" for label, done, detail in rows)
+        rows, line = stage_rows(progress), progress_line(progress)
         stages_done = sum(done == 1 for _, done, _ in rows)
         is_due = stages_done != self._stages_done or time.monotonic() >= self._next_time
         if line and line != self._line and is_due:

@@ -1,6 +1,7 @@
 """`mr-dask run`."""
 
 from mr_dask.cli.options import (
+    Detach,
     InputOptions,
     InputPaths,
     JobName,
@@ -23,13 +24,15 @@ def run(
     writing: OutputOptions,
     details: JobOptions,
     running: RunOptions,
+    is_detached: Detach = False,
 ) -> None:
     """Run a job.
 
     For example: mr-dask run wordcount --input 'books/*.txt' --output counts
     """
     from mr_dask.cli.jobs import build_job
-    from mr_dask.cli.watch import watch
+    from mr_dask.cli.watch import detach, watch
 
     inputs = all_paths(paths, more_paths)
-    watch(build_job(job, inputs, reading, splitting, writing, details), running)
+    start = detach if is_detached else watch
+    start(build_job(job, inputs, reading, splitting, writing, details), running)

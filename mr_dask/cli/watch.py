@@ -1,11 +1,12 @@
 """Running a job for someone who is watching: progress, then results, a summary and a report."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from mr_dask.cli.head_start import FORK_SERVER
 from mr_dask.cli.options import RunOptions
-from mr_dask.cli.terminal import print_pairs, tell
+from mr_dask.cli.terminal import print_pairs, show, tell
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.compile import compile_job
 from mr_dask.core.errors import JobFailedError, OutputError, UsageError
@@ -19,10 +20,23 @@ _REFRESH_SECONDS = 0.15
 
 def watch(job: Job, options: RunOptions) -> None:
     """Run `job` as the options say. What has no output is printed."""
+    present(lambda: _run(job, options), options)
+
+
+def detach(job: Job, options: RunOptions) -> None:
+    if options.workers or options.report:
+        raise UsageError(
+            "--detach takes neither --workers nor --report.\n"
+            "Name a cluster with --scheduler, and give --report to `mr-dask wait`."
+        )
+    show(job.submit(options.scheduler, detach=True).id)
+
+
+def present(wait_for_result: Callable[[], JobResult], options: RunOptions) -> None:
     if options.report:
         _check_report_path(options.report)
     try:
-        result = _run(job, options)
+        result = wait_for_result()
     except JobFailedError as error:
         if error.result:
             try:
@@ -59,14 +73,14 @@ def _run(job: Job, options: RunOptions) -> JobResult:
 
 def _follow(running: RunningJob) -> JobResult:
     try:
-        return _show_progress(running)
+        return show_progress(running)
     except KeyboardInterrupt:
         # It may have come while we were drawing, and so not have reached the job.
         running.cancel()
         return running.wait_for_completion()
 
 
-def _show_progress(running: RunningJob) -> JobResult:
+def show_progress(running: RunningJob) -> JobResult:
     from mr_dask.cli.progress import progress_display  # Loading rich need not hold up the cluster.
 
     link = None

@@ -1,7 +1,10 @@
 """What a run's processes send each other, beside the tracker's events and orders."""
 
+import struct
 from dataclasses import dataclass
 
+from mr_dask.core.history import Progress
+from mr_dask.core.sizes import MIB
 from mr_dask.driver.tracker.state import Pause
 from mr_dask.tasks.messages import Vitals
 
@@ -10,6 +13,22 @@ DRIVER = "driver"
 EVERYONE = "everyone"
 # The name under which the RunSpec is published.
 RUN_SPEC = "spec"
+# From a detached job's driver: whether the outcome follows, or else a Progress; and its size.
+FRAME_HEADER = struct.Struct("=?Q")
+# For the outcomes and logs of all the detached jobs that have ended.
+MAX_KEPT_BYTES = 512 * MIB
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """All that a scheduler lists of a job. The times are by its clock."""
+
+    id: str
+    name: str
+    progress: Progress
+    detached: bool = False
+    submitted: float = 0
+    ended: float | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ own shuffle uses them. This is the only module that touches them.
 
 import asyncio
 import contextvars
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -23,6 +24,11 @@ _handlers: dict[tuple[str, str], Callable[..., Awaitable[Any]]] = {}
 def run_name(run_id: str) -> str:
     """Of its plugin, its handlers and its folders."""
     return f"mr-dask-{run_id}"
+
+
+def job_name(job_id: str) -> str:
+    """Of a detached job's plugin and its handler."""
+    return f"mr-dask-job-{job_id}"
 
 
 def serve(server: Scheduler | Worker, name: str, handler: Callable[..., Awaitable[Any]]) -> None:
@@ -60,6 +66,16 @@ def start_on_loop(owner: Client | Worker, coroutine: Coroutine[Any, Any, T]) -> 
     except RuntimeError as error:
         coroutine.close()
         raise ConnectionError("its event loop has closed") from error
+
+
+def ask(client: Client, request: Callable[[], Any], poll: Callable[[], None]) -> Any:
+    """The answer to a call of the client's, which would itself wait for ever."""
+
+    async def on_loop() -> Any:
+        answer = request()
+        return await answer if inspect.isawaitable(answer) else answer
+
+    return wait_for(start_on_loop(client, on_loop()), poll)
 
 
 def wait_for(future: Future[T], poll: Callable[[], None]) -> T:

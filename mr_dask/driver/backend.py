@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from mr_dask.core.history import Progress
 from mr_dask.driver.tracker.events import Event, Order
 from mr_dask.tasks.messages import Assignment
 from mr_dask.tasks.shipping.pickling import SharedCode
@@ -57,6 +58,9 @@ class Backend(ABC):
 
     @abstractmethod
     def receive(self, timeout: float) -> list[Event]: ...
+
+    def show(self, progress: Progress) -> None:
+        """For whoever looks at the cluster."""
 
     def interrupt(self) -> None:
         """From another thread: make `receive` return soon, even if it is running a task."""

@@ -29,7 +29,7 @@ from mr_dask.protocol.split import InputSplit
 from mr_dask.result import JobResult
 from mr_dask.storage.location import locate
 from mr_dask.tasks.messages import Assignment, files_of
-from mr_dask.tasks.shipping.run_spec import RunSpec
+from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
 
 _TICK_SECONDS = 0.1
 
@@ -41,6 +41,7 @@ class Driver:
 
     def __init__(self, spec: RunSpec, backend: Backend) -> None:
         self.progress = Progress("starting")
+        self.job_id = job_id(spec.run_id)
         self._spec, self._backend = spec, backend
         self._program, self._code = spec.open()
         output = self._program.jobs[-1].output
@@ -236,6 +237,7 @@ class Driver:
         self._slots = max(self._slots, sum(worker.slots for worker in workers))
         stages = stage_progress(self._program, self._tracker.stages, self._tracker.running)
         self.progress = Progress(state, stages, len(workers), self._backend.dashboard_link)
+        self._backend.show(self.progress)
 
 
 def _log(event: Event) -> None:

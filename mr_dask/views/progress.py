@@ -34,6 +34,11 @@ def stage_rows(progress: Progress) -> list[tuple[str, float, str]]:
     ]
 
 
+def progress_line(progress: Progress) -> str:
+    rows = stage_rows(progress)
+    return " | ".join(f"{label} {int(100 * done)}% ({detail})" for label, done, detail in rows)
+
+
 def progress_html(progress: Progress) -> str:
     from mr_dask.views.html import render
 

@@ -23,8 +23,16 @@ from mr_dask.cluster.client.connection import RunConnection, lost_scheduler
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.cluster.client.submitter import Submitter
-from mr_dask.cluster.messages import EVERYONE, RUN_SPEC, Appeared, JoinAnswer, ReportMessage
+from mr_dask.cluster.messages import (
+    EVERYONE,
+    RUN_SPEC,
+    Appeared,
+    JobStatus,
+    JoinAnswer,
+    ReportMessage,
+)
 from mr_dask.core.errors import ClusterError
+from mr_dask.core.history import Progress
 from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.hosts import HostNames
 from mr_dask.driver.tracker.events import (
@@ -40,7 +48,7 @@ from mr_dask.driver.tracker.events import (
     Report,
 )
 from mr_dask.tasks.shipping.pickling import SharedCode
-from mr_dask.tasks.shipping.run_spec import RunSpec
+from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
 
 # Work begins without a worker that takes longer than this to answer. It can still join later.
 _ADMISSION_SECONDS = 5
@@ -48,6 +56,7 @@ _ADMISSION_SECONDS = 5
 _MAX_DEATHS_ON_LOADING = 3
 # The driver comes for news many times a second, unless its process is suspended.
 _BLACKOUT_SECONDS = 3
+_SHOW_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +86,7 @@ class DaskBackend(Backend):
         self._admitted: set[str] = set()
         self._silent: set[str] = set()
         self._deaths_on_loading = 0
+        self._next_show = math.inf
         self._events: list[Event] = []
         # What to add to each worker's clock to get ours. The quickest message gives the best guess.
         self._clock_offsets: defaultdict[str, float] = defaultdict(lambda: math.inf)
@@ -107,7 +117,9 @@ class DaskBackend(Backend):
 
     def admit_workers(self, checks: Sequence[Check]) -> None:
         if not self._connection.is_open:
-            self._connection.open()
+            status = JobStatus(job_id(self._spec.run_id), self._spec.name, Progress("starting"))
+            self._connection.open(status)
+            self._next_show = time.monotonic() + _SHOW_SECONDS
             self.dashboard_link = self._connection.ask(partial(dashboard_link, self._client))
         self._checks = f"checks-{next(self._check_numbers)}"
         self._unpublished[self._checks] = self._code.dumps(checks)
@@ -150,6 +162,11 @@ class DaskBackend(Backend):
         if not self._connection.check_scheduler() or self._last_received - last > _BLACKOUT_SECONDS:
             events.append(Blackout())
         return events
+
+    def show(self, progress: Progress) -> None:
+        if progress.state in ("planning", "running") and time.monotonic() >= self._next_show:
+            self._next_show = time.monotonic() + _SHOW_SECONDS
+            self._connection.show(progress)
 
     def stop_tasks(self) -> None:
         if "_connection" in vars(self):

@@ -1,8 +1,8 @@
 """The driver's line to its plugin and its workers. What comes back goes into one queue."""
 
 import asyncio
-import inspect
 import logging
+import pickle
 import queue
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
@@ -12,10 +12,11 @@ from typing import Any
 from distributed import Client
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.messages import DRIVER, JoinAnswer
+from mr_dask.cluster.messages import DRIVER, JobStatus, JoinAnswer
 from mr_dask.cluster.scheduler.plugin import RunPlugin
 from mr_dask.cluster.worker import entry_points
 from mr_dask.core.errors import ClusterError
+from mr_dask.core.history import Progress
 from mr_dask.core.stopwatch import Stopwatch
 
 _RETRY_SECONDS = 0.5
@@ -35,8 +36,8 @@ class RunConnection:
         self._silence = Stopwatch()
         self._has_warned = self.is_open = False
 
-    def open(self) -> None:
-        plugin = RunPlugin(self._run_id, self._client.id, self._lease)
+    def open(self, status: JobStatus) -> None:
+        plugin = RunPlugin(self._run_id, self._client.id, self._lease, status)
         try:
             self.ask(lambda: self._client.register_plugin(plugin))
         except (ImportError, AttributeError) as error:
@@ -48,18 +49,12 @@ class RunConnection:
         self._start(self._keep_collecting())
 
     def ask(self, request: Callable[[], Any]) -> Any:
-        """The answer to a call of the client's, which would itself wait for ever."""
-
-        async def on_loop() -> Any:
-            answer = request()
-            return await answer if inspect.isawaitable(answer) else answer
-
         def poll() -> None:
             self._poll()
             self.check_client()
             self.check_scheduler()
 
-        answer = rpc.wait_for(rpc.start_on_loop(self._client, on_loop()), poll)
+        answer = rpc.ask(self._client, request, poll)
         self._silence.restart()
         return answer
 
@@ -83,6 +78,9 @@ class RunConnection:
 
     def post(self, messages: Sequence[tuple[str, bytes]]) -> None:
         self._start(self._call("post", messages=messages))
+
+    def show(self, progress: Progress) -> None:
+        self._start(self._call("show", progress=pickle.dumps(progress)))
 
     def invite(self, worker: str, checks: str) -> None:
         self._start(self._invite(worker, checks))

@@ -7,15 +7,17 @@ or leaves, or lets its lease run out, and the workers then delete the run's file
 
 import asyncio
 import pickle
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.messages import DRIVER, EVERYONE, Appeared
+from mr_dask.cluster.messages import DRIVER, EVERYONE, Appeared, JobStatus
+from mr_dask.core.errors import JobCancelledError
 from mr_dask.driver.tracker.events import Left
 
 _FAREWELL_SECONDS = 5
@@ -53,13 +55,15 @@ class _Mailbox:
 
 
 class RunPlugin(SchedulerPlugin):
-    def __init__(self, run_id: str, client_id: str, lease: float) -> None:
+    def __init__(self, run_id: str, client_id: str, lease: float, status: JobStatus) -> None:
         self.name = rpc.run_name(run_id)
+        self.status = status
         self._client_id = client_id
         self._lease = lease
 
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
+        self.status = replace(self.status, submitted=time.time())
         self._values: dict[str, bytes] = {}
         self._mailboxes = {DRIVER: _Mailbox()}
         self._needed: set[str] = set()
@@ -97,6 +101,17 @@ class RunPlugin(SchedulerPlugin):
 
     async def on_get(self, name: str) -> bytes | None:
         return self._values.get(name)
+
+    async def on_show(self, progress: bytes) -> None:
+        self.status = replace(self.status, progress=pickle.loads(progress))
+
+    async def on_status(self, seconds: float) -> bytes:
+        """For any client, as is `on_cancel`. Only a detached job can be waited for."""
+        return pickle.dumps(self.status)
+
+    async def on_cancel(self) -> None:
+        error = JobCancelledError(f"The job {self.status.name!r} was cancelled by another client.")
+        self._mailboxes[DRIVER].add(pickle.dumps(error))
 
     async def on_enrol(self, worker: str, name: str) -> bytes | None:
         if self._ending.is_set():

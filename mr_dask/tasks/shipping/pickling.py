@@ -67,7 +67,7 @@ class SharedCode:
                 self.originals[copy] = original
 
     def place_of(self, code: Any) -> int | None:
-        if self._grows and id(code) not in self._places and not _is_importable(code):
+        if self._grows and id(code) not in self._places and not is_importable(code):
             self._places[id(code)] = len(self.table)
             self.table.append(code)
         return self._places.get(id(code))
@@ -92,7 +92,7 @@ def unpack(packed: bytes) -> tuple[Any, SharedCode]:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         # On its own it would pickle as a name that the worker's __main__ lacks.
-        if type(obj) is _CACHED_FUNCTION and not _is_importable(obj):
+        if type(obj) is _CACHED_FUNCTION and not is_importable(obj):
             return _cache_again, (obj.__wrapped__, obj.cache_parameters())
         # cloudpickle would leave out the file's name, which a traceback needs.
         if isinstance(obj, CodeType):
@@ -113,7 +113,7 @@ class _PackingPickler(_Pickler):
         if isinstance(obj, CodeType | ModuleType):
             self.dependencies.append(obj)
         elif isinstance(obj, type | FunctionType | _CACHED_FUNCTION):
-            if _is_importable(obj):
+            if is_importable(obj):
                 self.dependencies.append(sys.modules[obj.__module__])
             else:
                 self.table.append(obj)
@@ -148,7 +148,7 @@ def _cache_again(function: Callable[..., Any], parameters: dict[str, Any]) -> An
     return functools.lru_cache(**parameters)(function)
 
 
-def _is_importable(code: Any) -> bool:
+def is_importable(code: Any) -> bool:
     name = getattr(code, "__module__", None)
     found = None if name in (None, "__main__") else sys.modules.get(str(name))
     for part in code.__qualname__.split("."):

@@ -37,6 +37,7 @@ class RunSpec:
     folder: str
     side_files: Mapping[int, Sequence[SideFile]]
     client_process: tuple[str, int]
+    name: str = ""
     packed_program: bytes = b""
     bundle: Bundle = field(default_factory=lambda: Bundle({}, {}))
     at_home: tuple[Program, SharedCode] | None = None
@@ -67,11 +68,16 @@ class RunSpec:
         return replace(self, at_home=(program, code))
 
 
+def job_id(run_id: str) -> str:
+    """What users call the run: short enough to type."""
+    return run_id[:12]
+
+
 def own_run_spec(program: Program) -> RunSpec:
     """For a run in this process, which uses the caller's own objects and pickles none."""
     files = {at: read_side_files(job.files) for at, job in enumerate(program.jobs) if job.files}
     spec = RunSpec(uuid.uuid4().hex, load_settings(), os.getcwd(), files, this_process())
-    return replace(spec, at_home=(program, SharedCode(grows=True)))
+    return replace(spec, name=program.jobs[-1].name, at_home=(program, SharedCode(grows=True)))
 
 
 def packed_run_spec(program: Program) -> RunSpec:

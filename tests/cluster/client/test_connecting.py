@@ -87,6 +87,7 @@ def test_workers_of_several_threads_shuffle_over_tls(tmp_path, gate):
         assert_right(result := running.wait_for_completion(60))
         assert all(task.worker.startswith("tls://") for task in result.tasks)
         cluster.assert_clean()
+        assert_right(numbers_job().submit(cluster.client, detach=True).wait_for_completion(60))
 
 
 @pytest.mark.parametrize("budget", ["8KiB", "64MiB"])
