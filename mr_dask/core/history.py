@@ -28,7 +28,8 @@ class TaskAttempt:
         source: What it read, in words.
         input_bytes: The split's length, or the bytes shuffled to a reducer.
         phases: Seconds spent in each of "map", "sort", "fetch", "merge" and "reduce". Reading is
-            part of "map", and writing the output is part of "map" or "reduce".
+            part of "map", and writing the output is part of "map" or "reduce". The first piece
+            of a divided part file may also "wait" for the others, with no core.
         heaviest_keys: A reducer's keys with the most values, as (repr of the key, values).
     """
 

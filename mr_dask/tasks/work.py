@@ -47,7 +47,8 @@ class Work:
         """Where their output is, once they have all ended."""
         if self._later_pieces is None:
             self.require_no_state()
-            self._later_pieces = self.workspace.wait_for_driver(self.monitor)
+            with self.monitor.phase("wait"):
+                self._later_pieces = self.workspace.wait_for_driver(self.monitor)
         return self._later_pieces or ()
 
     @contextmanager

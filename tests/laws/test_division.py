@@ -175,9 +175,10 @@ def check(threads, monkeypatch, tmp_path):
     def check(job, output=None, seeds=2):
         """Returns the divided runs, each of which gave what the undivided one did."""
         folders = (tmp_path / f"out{number}" for number in itertools.count())
-        run = lambda **changes: replace(
-            job, output=output and output(next(folders)), **changes
-        ).run(threads)
+
+        def run(**changes):
+            return replace(job, output=output and output(next(folders)), **changes).run(threads)
+
         expected, results = seen_of(run(divide=False)), []
         for seed in range(seeds):
             with monkeypatch.context() as patch:
