@@ -8,7 +8,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 
 # Counts the words of this project's own manual and source, in many small splits.
 demo: $(INSTALLED)
-	$(BIN)/mr-dask run wordcount --input 'docs/*.md' --input 'mr_dask/cluster/*.py' \
+	$(BIN)/mr-dask run wordcount --input 'docs/*.md' --input 'mr_dask/driver/*.py' \
 		--block-size 8KiB --reducers 2 --output build/demo --overwrite
 	@echo "The ten commonest words:"
 	@$(BIN)/mr-dask cat build/demo | sort -k2,2nr | sed -n 1,10p
