@@ -22,7 +22,7 @@ RECORD_BYTES = 100
 KEY_BYTES = 10
 
 
-def _kept(name: str, write: Callable[[Path], object]) -> Path:
+def kept(name: str, write: Callable[[Path], object]) -> Path:
     """The file or folder `name`, which appears only once `write` has finished it."""
     path = FOLDER / name
     if not path.exists():
@@ -40,16 +40,16 @@ def _read_through(path: Path) -> None:
         pass
 
 
-def _kept_pieces(name: str, pieces: Callable[[], Iterable[bytes]]) -> Path:
+def kept_pieces(name: str, pieces: Callable[[], Iterable[bytes]]) -> Path:
     def write(path: Path) -> None:
         with path.open("wb") as stream:
             stream.writelines(pieces())
 
-    return _kept(name, write)
+    return kept(name, write)
 
 
 def _kept_answer(name: str, compute: Callable[[], str]) -> str:
-    return _kept(f"{name}.answer", lambda path: path.write_text(compute())).read_text()
+    return kept(f"{name}.answer", lambda path: path.write_text(compute())).read_text()
 
 
 @functools.cache
@@ -67,7 +67,7 @@ def _first_lines(share: float) -> bytes:
 
 def text(copies: float) -> Path:
     """GCIDE, 40 MB of English, repeated. A fraction of a copy ends with a whole line."""
-    return _kept_pieces(
+    return kept_pieces(
         f"text-{copies:g}.txt", lambda: [_dictionary()] * int(copies) + [_first_lines(copies % 1)]
     )
 
@@ -77,7 +77,7 @@ def gzipped_text(copies: float) -> Path:
         with text(copies).open("rb") as plain, gzip.open(path, "wb", compresslevel=6) as packed:
             shutil.copyfileobj(plain, packed)
 
-    return _kept(f"text-{copies:g}.txt.gz", write)
+    return kept(f"text-{copies:g}.txt.gz", write)
 
 
 def small_files(copies: float, count: int) -> Path:
@@ -91,7 +91,7 @@ def small_files(copies: float, count: int) -> Path:
                 wanted = max(size * (number + 1) // count - stream.tell(), 0)
                 (folder / f"{number:06}.txt").write_bytes(stream.read(wanted) + stream.readline())
 
-    return _kept(f"text-{copies:g}-in-{count}", write)
+    return kept(f"text-{copies:g}-in-{count}", write)
 
 
 def quoted_csv(copies: float) -> Path:
@@ -105,7 +105,7 @@ def quoted_csv(copies: float) -> Path:
             cells = iter(lambda: "".join(itertools.islice(source, 8)), "")
             csv.writer(table).writerows(itertools.chain([("id", "text")], enumerate(cells)))
 
-    return _kept(f"text-{copies:g}.csv", write)
+    return kept(f"text-{copies:g}.csv", write)
 
 
 def _tally(name: str, copies: float, keys_of: Callable[[str], Iterable[str]]) -> str:
@@ -148,7 +148,7 @@ def records(count: int) -> Path:
             rows[RECORD_BYTES - 1 :: RECORD_BYTES] = ord("\n")
             yield rows.tobytes()
 
-    return _kept_pieces(f"records-{count}.txt", pieces)
+    return kept_pieces(f"records-{count}.txt", pieces)
 
 
 def records_digest(count: int) -> str:
@@ -166,7 +166,7 @@ def _through_sort(file: Path) -> Iterator[bytes]:
 
 
 def records_in_order(count: int) -> Path:
-    return _kept_pieces(f"records-{count}-sorted.txt", lambda: _through_sort(records(count)))
+    return kept_pieces(f"records-{count}-sorted.txt", lambda: _through_sort(records(count)))
 
 
 def sorted_records(count: int) -> str:

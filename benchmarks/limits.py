@@ -2,18 +2,21 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import psutil
 from distributed import Client
 
 from benchmarks import answers, data, jobs
 from benchmarks.harness import Answer, Bench, sorted_records, word_counts
-from mr_dask import JobResult
+from mr_dask import Job, JobResult
 from mr_dask.core.sizes import MIB
+from mr_dask.formats import IterableInputFormat
 
 LIMIT = 512 * MIB
 
@@ -105,3 +108,34 @@ def many_tasks(bench: Bench) -> None:
     bench.figure("tasks", f"{len(tasks):,}")
     claim = "10,000 maps and 1,000 reducers: time, less writing, against as many empty tasks"
     bench.target(claim, (ours - writing) / empty, at_most=3)
+
+
+def many_jobs(bench: Bench) -> None:
+    """200 jobs that each carry 10 MiB, on a scheduler and two workers that outlive them."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.dask_processes import HOSTS, DaskProcesses
+
+    def run() -> None:
+        cargo = os.urandom(10 * MIB)
+        source = IterableInputFormat(enumerate(range(4)), num_splits=4)
+        job = Job(source, lambda key, _: [(key, len(cargo))], num_reducers=2)
+        answers.expect(len(job.run(cluster.client).records), 4, "The number of records")
+
+    def sizes() -> list[int]:
+        daemons = [cluster.scheduler, *cluster.workers.values()]
+        return [psutil.Process(each.process.pid).memory_info().rss for each in daemons]
+
+    with bench.folder() as folder, DaskProcesses(folder) as cluster:
+        cluster.on_hosts(HOSTS[:2])
+        for number in range(max(bench.count(200), 11)):
+            run()
+            if number == 9:
+                before = sizes()
+        growth = [(after - size) / MIB for size, after in zip(before, sizes(), strict=True)]
+    for name, grown in (
+        ("The scheduler", growth[0]),
+        ("The worker that grew most", max(growth[1:])),
+    ):
+        bench.target(
+            f"{name}: growth from the tenth job to the last", grown, at_most=50, unit="MiB"
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from benchmarks.dividing import BLOCK_MEBIBYTES
 from benchmarks.race import RUNNING, WHOLE
 from benchmarks.suite import BENCHMARKS, describe
 from benchmarks.wording import outcome, spread, verdict
@@ -14,6 +15,7 @@ from mr_dask.core.sizes import format_size
 
 PUBLISHED = Path(__file__).parents[1] / "docs" / "performance.md"
 CHART = "race.png"
+CURVES = "block-size.png"
 _REGION = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
 
 
@@ -23,6 +25,8 @@ def write(path: Path, stored: dict) -> None:
     races = {name: rows for name, one in measured.items() if (rows := _entrants(one))}
     if races:
         _chart(races).savefig(path.with_name(CHART))
+    if curves := measured.get("block-size"):
+        _curves(curves["timings"]).savefig(path.with_name(CURVES))
     regions = {
         "targets": _targets(measured),
         "race": _races(races),
@@ -119,6 +123,25 @@ def _details(measured: dict) -> Iterator[str]:
         rows += [[what, figure["value"]] for what, figure in one["figures"].items()]
         yield f"### `{name}`\n\n{describe(name)}"
         yield _table(["What", "Measured"], rows) if rows else "Its figures are among the targets."
+
+
+def _curves(timings: dict) -> Figure:
+    figure = Figure(figsize=(8, 3.2), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for way, colour in (("undivided", "#999999"), ("divided", "#3b75af")):
+        runs = [timings[f"{size} MiB, {way}"]["seconds"] for size in BLOCK_MEBIBYTES]
+        axes.fill_between(
+            BLOCK_MEBIBYTES, [*map(min, runs)], [*map(max, runs)], color=colour, alpha=0.2
+        )
+        medians = [*map(statistics.median, runs)]
+        axes.plot(BLOCK_MEBIBYTES, medians, "o-", color=colour, label=way)
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(BLOCK_MEBIBYTES, [format_size(size << 20) for size in BLOCK_MEBIBYTES])
+    axes.set(xlabel="Block size", ylabel="Seconds (median and range)", ylim=(0, None))
+    axes.set_title("Word count of 320 MB on two cores", loc="left")
+    axes.legend(frameon=False, loc="lower left")
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
 
 
 def _chart(races: dict) -> Figure:

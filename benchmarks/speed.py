@@ -3,6 +3,7 @@
 import compileall
 import shlex
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import mr_dask.formats
 from benchmarks import answers, data, jobs
 from benchmarks.harness import Bench, Trial, sorted_records, word_counts
 from benchmarks.processes import run_process
+from mr_dask import Job
 from mr_dask.core.sizes import GIB
 from mr_dask.formats import CombineFileInputFormat, CsvInputFormat
 
@@ -59,13 +61,21 @@ def csv(bench: Bench) -> None:
     """Word count of 320 MB in one CSV file with quoted line breaks, split and unsplit."""
     copies = COPIES * bench.scale
 
-    def trial(**splitting) -> Trial:
+    def trial(divide: bool | None, **splitting) -> Trial:
         source = CsvInputFormat(data.quoted_csv(copies), **splitting)
-        job = partial(jobs.word_count, source, mapper=jobs.count_words_in_row)
+
+        def job(output: Path) -> Job:
+            return replace(
+                jobs.word_count(source, output, mapper=jobs.count_words_in_row), divide=divide
+            )
+
         return bench.trial(client, job, word_counts(copies))
 
     with bench.cluster() as client:
-        trials = {"unsplit": trial(block_size=64 * GIB), "split": trial(max_split_size="auto")}
+        trials = {
+            "unsplit": trial(False, block_size=64 * GIB),
+            "split": trial(None, max_split_size="auto"),
+        }
         whole, split = bench.compare(trials)
     bench.target("Quoted CSV: speed against the file unsplit", whole / split, at_least=1.7)
 

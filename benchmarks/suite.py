@@ -3,7 +3,8 @@
 Its name is the function's, and the first line of its docstring describes it in the docs.
 """
 
-from benchmarks import block_sizes, chaos, floors, hdfs, limits, race, round_trips, speed
+from benchmarks import block_sizes, chaos, dividing, floors, hdfs, limits, race, round_trips, speed
+from benchmarks.everyday.race import everyday
 
 BENCHMARKS = {
     function.__name__.replace("_", "-"): function
@@ -11,6 +12,10 @@ BENCHMARKS = {
         race.wordcount,
         race.index,
         race.sort,
+        everyday,
+        dividing.block_size,
+        dividing.needless,
+        dividing.sleepers,
         floors.mapper,
         floors.scaling,
         floors.index_alone,
@@ -28,6 +33,7 @@ BENCHMARKS = {
         limits.big_sort,
         limits.big_key,
         limits.many_tasks,
+        limits.many_jobs,
         block_sizes.auto_small,
         block_sizes.auto_large,
         block_sizes.predictions,
