@@ -25,6 +25,7 @@ from mr_dask.formats.sequence_file.output import SequenceFileOutputFormat
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.formats.whole_file_input import WholeFileInputFormat
+from mr_dask.formats.xml_input import XmlInputFormat
 
 __all__ = [
     "AvroInputFormat",
@@ -49,4 +50,5 @@ __all__ = [
     "TextInputFormat",
     "TextOutputFormat",
     "WholeFileInputFormat",
+    "XmlInputFormat",
 ]

@@ -104,15 +104,17 @@ class CombineFileInputFormat(InputFormat[K, V]):
 
         return ChainedReader(readers())
 
-    def _create_batch_reader(
+    def create_batch_reader(
         self, split: CombinedSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch] | None:
-        if self.format._create_batch_reader(split.splits[0], context) is None:
+        from mr_dask.formats.common.record_batches import batches_of_part
+
+        if type(self.format).create_batch_reader is InputFormat.create_batch_reader:
             return None
         return (
             batch
             for part in _in_turn(split, context)
-            for batch in self.format._create_batch_reader(part, context) or ()
+            for batch in batches_of_part(self.format, part, context)
         )
 
     def _narrow(self, split: CombinedSplit, start: int, length: int) -> InputSplit | None:

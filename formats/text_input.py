@@ -137,7 +137,7 @@ class TextInputFormat(FileInputFormat[Any, Any]):
                 records, scan_blocks(lambda _: next(pieces, b""), context, self._delimiter)
             )
 
-    def _create_batch_reader(
+    def create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
         import pyarrow

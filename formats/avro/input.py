@@ -76,7 +76,7 @@ class AvroInputFormat(FileInputFormat[tuple[int, int], Any]):
                 for index, record in decoder.records(count, data):
                     yield (file.place, index), record
 
-    def _create_batch_reader(
+    def create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
         """A column for each field. A batch stays within a block, which bounds its size."""

@@ -1,20 +1,65 @@
-"""Records that are already Python values, as Arrow batches with a column for each field."""
+"""Records that are already Python values, as Arrow batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow
 
+from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
-from mr_dask.formats.common.arrow import MISFITS, inferred_table
+from mr_dask.core.errors import UsageError
+from mr_dask.core.functions import Pair
+from mr_dask.core.sizes import MIB
+from mr_dask.formats.common.arrow import MISFITS, array_of, inferred_table
+from mr_dask.kernel.rows import take_rows
+from mr_dask.protocol.input import InputFormat
+from mr_dask.protocol.reading import closing_if_generator, open_reader
+from mr_dask.protocol.split import InputSplit
 
 # Objects keyed by ids make a column for each id, so memory grows as the square of the rows.
 FEW_ROWS = 256
+_BATCH_BYTES = MIB
+# The rows of a batch are chosen by the one before, and this stops it if they turn out larger.
+_MAX_BATCH_BYTES = 4 * MIB
+_MAX_BATCH_ROWS = 65_536
+
+
+def batches_of_pairs(pairs: Iterable[Pair], attempt: Attempt) -> Iterator[pyarrow.RecordBatch]:
+    """Columns `key` and `value`. Batches start small, and grow while their rows are."""
+    records, rows = iter(pairs), 1
+    while True:
+        keys, values, offsets = take_rows(records, attempt, rows, _MAX_BATCH_BYTES)
+        if not keys:
+            return
+        attempt.row_offset = offsets.__getitem__
+        try:
+            batch = pyarrow.record_batch({"key": array_of(keys), "value": array_of(values)})
+        except MISFITS as error:
+            raise UsageError(
+                f"The records do not fit an Arrow batch: {error}.\n"
+                "Give all keys one type and all values one type, or use a plain mapper."
+            ) from None
+        fitting = _BATCH_BYTES * len(keys) // max(batch.nbytes, 1)
+        rows = max(1, min(fitting, 16 * len(keys), _MAX_BATCH_ROWS))
+        yield batch
+
+
+def batches_of_part(
+    input_format: InputFormat[Any, Any], part: InputSplit, context: TaskContext
+) -> Iterator[pyarrow.RecordBatch]:
+    """For a format that wraps another, which may have batches of its own for only some parts."""
+    if (batches := input_format.create_batch_reader(part, context)) is None:
+        with open_reader(input_format, part, context) as reader:
+            yield from batches_of_pairs(reader, attempt_of(context))
+    else:
+        with closing_if_generator(batches):
+            yield from batches
 
 
 def batches_of_records(
     records: Sequence[tuple[int, Any]], context: TaskContext
 ) -> Iterator[pyarrow.RecordBatch]:
+    """A column for each field."""
     for start in range(0, len(records), FEW_ROWS):
         yield from _fitting_batches(records[start : start + FEW_ROWS], context)
 

@@ -16,6 +16,7 @@ from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name
 from mr_dask.formats.common.rows import parse_delimiter
+from mr_dask.formats.common.window import pieces_of
 from mr_dask.formats.csv import problems
 from mr_dask.formats.csv.dialect import Dialect
 from mr_dask.formats.csv.header import filled_width
@@ -24,7 +25,6 @@ from mr_dask.formats.csv.splits import (
     CsvSplit,
     layout_of,
     owned_blocks,
-    pieces_of,
     resolve,
     row_blocks,
 )
@@ -136,7 +136,7 @@ class CsvInputFormat(FileInputFormat[int, Any]):
             self._records(*block, context) for block in self._blocks(split, context)
         )
 
-    def _create_batch_reader(
+    def create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
         for block in self._blocks(split, context):

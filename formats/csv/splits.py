@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.sizes import KIB, MIB
+from mr_dask.formats.common.window import pieces_of
 from mr_dask.formats.csv.dialect import Dialect, Syntax
 from mr_dask.formats.csv.layout import IN_QUOTES, Layout, read_layout
 from mr_dask.formats.csv.problems import row_too_long, unclosed_quote
@@ -96,10 +97,6 @@ def _scan_range(split: FileSplit, syntax: Syntax, start: int, end: int) -> Trans
                 states = {before: after[state] for before, state in states.items()}
                 start += len(piece)
     return states
-
-
-def pieces_of(stream: BinaryIO, size: int) -> Iterator[bytes]:
-    return iter(partial(stream.read1, size), b"")  # type: ignore[attr-defined]
 
 
 def owned_blocks(

@@ -33,7 +33,7 @@ class JsonLinesInputFormat(FileInputFormat[int, Any]):
     ) -> Iterable[tuple[int, Any]]:
         return ChainedReader(_parsed(block, context) for block in line_blocks(split, context))
 
-    def _create_batch_reader(
+    def create_batch_reader(
         self, split: FileSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
         from mr_dask.formats.common.row_buffer import bytes_for_width

@@ -73,7 +73,7 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
             for records in _runs_of_records(batch, first_row, split.path, context)
         )
 
-    def _create_batch_reader(
+    def create_batch_reader(
         self, split: ParquetSplit, context: TaskContext
     ) -> Iterator[pyarrow.RecordBatch]:
         return (batch for _, batch in self._batches(split, context, _ROWS_PER_BATCH))

@@ -32,10 +32,10 @@ class InputFormat(ABC, Generic[K, V]):
     def __init_subclass__(cls, **options: Any) -> None:
         """A subclass with a reader of its own has other records than its parent's batches."""
         super().__init_subclass__(**options)
-        readers = {"create_record_reader", "_create_batch_reader"}
+        readers = {"create_record_reader", "create_batch_reader"}
         nearest = next(base for base in cls.__mro__ if readers & vars(base).keys())
-        if "_create_batch_reader" not in vars(nearest):
-            cls._create_batch_reader = InputFormat._create_batch_reader  # type: ignore[method-assign]
+        if "create_batch_reader" not in vars(nearest):
+            cls.create_batch_reader = InputFormat.create_batch_reader  # type: ignore[method-assign]
 
     @abstractmethod
     def get_splits(self, context: PlanContext) -> Sequence[InputSplit]:
@@ -46,6 +46,12 @@ class InputFormat(ABC, Generic[K, V]):
         self, split: Any, context: TaskContext
     ) -> RecordReader[K, V] | Iterable[tuple[K, V]]:
         """The records of one of this format's splits."""
+
+    def create_batch_reader(
+        self, split: Any, context: TaskContext
+    ) -> Iterable[pyarrow.RecordBatch] | None:
+        """The same records for a batch mapper, or None to have batches built from the pairs."""
+        return None
 
     def to_bag(self, parallelism: int | None = None) -> dask.bag.Bag:
         """The pairs as a lazy `dask.bag`, with a partition for each split.
@@ -66,12 +72,6 @@ class InputFormat(ABC, Generic[K, V]):
     def _locations(self) -> Sequence[Location]:
         """The paths that it was given."""
         return ()
-
-    def _create_batch_reader(
-        self, split: Any, context: TaskContext
-    ) -> Iterable[pyarrow.RecordBatch] | None:
-        """The same records as Arrow batches, or None to have them built from the pairs."""
-        return None
 
     def _narrow(self, split: Any, start: int, length: int) -> InputSplit | None:
         """A cheap split of `length` bytes, `start` bytes into `split`, for sampling.

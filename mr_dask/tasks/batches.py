@@ -1,4 +1,4 @@
-"""Between Arrow batches and pairs, in both directions."""
+"""The columns that a batch mapper yields, as pairs."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -9,22 +9,14 @@ import numpy
 import pyarrow
 from pyarrow import types
 
-from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.keys import Descending
 from mr_dask.core.plain import plain
 from mr_dask.core.showing import brief
-from mr_dask.core.sizes import MIB
-from mr_dask.formats.common.arrow import MISFITS, array_of
 from mr_dask.formats.common.from_arrow import python_values
 from mr_dask.kernel.columns import Column, Kind
-from mr_dask.kernel.rows import take_rows
 
-_BATCH_BYTES = MIB
-# The rows of a batch are chosen by the one before, and this stops it if they turn out larger.
-_MAX_BATCH_BYTES = 4 * MIB
-_MAX_BATCH_ROWS = 65_536
 _ARROW_TIMES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("s", "ms", "us", "ns"))}
 
 _STRINGS = pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()
@@ -68,26 +60,6 @@ class ColumnPairs:
     def __iter__(self) -> Iterator[Pair]:
         keys, values = _objects(self._keys, self.length), _objects(self._values, self.length)
         return zip(keys, values, strict=True)
-
-
-def batches_of(pairs: Iterable[Pair], attempt: Attempt) -> Iterator[pyarrow.RecordBatch]:
-    """Columns `key` and `value`. Batches start small, and grow while their rows are."""
-    records, rows = iter(pairs), 1
-    while True:
-        keys, values, offsets = take_rows(records, attempt, rows, _MAX_BATCH_BYTES)
-        if not keys:
-            return
-        attempt.row_offset = offsets.__getitem__
-        try:
-            batch = pyarrow.record_batch({"key": array_of(keys), "value": array_of(values)})
-        except MISFITS as error:
-            raise UsageError(
-                f"The records do not fit an Arrow batch: {error}.\n"
-                "Give all keys one type and all values one type, or use a plain mapper."
-            ) from None
-        fitting = _BATCH_BYTES * len(keys) // max(batch.nbytes, 1)
-        rows = max(1, min(fitting, 16 * len(keys), _MAX_BATCH_ROWS))
-        yield batch
 
 
 def _normalise(data: Any, is_key: bool) -> Any:

@@ -53,7 +53,7 @@ class SplitSource(Source):
     def _open(self, step: StepRunner, split: InputSplit) -> Iterator[Iterable[Any]]:
         """The split's records, or its batches."""
         wants_batches = takes_batches(step.function)
-        batches = self.format._create_batch_reader(split, step.context) if wants_batches else None
+        batches = self.format.create_batch_reader(split, step.context) if wants_batches else None
         if batches is not None:
             with closing_if_generator(batches):
                 yield batches

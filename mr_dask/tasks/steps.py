@@ -52,9 +52,10 @@ def pairs_of(chunks: Chunks) -> Iterator[Pair]:
 
 
 def batches_of(pairs: Iterable[Pair], attempt: Attempt) -> Iterator[pyarrow.RecordBatch]:
-    from mr_dask.tasks import batches  # Only batch mappers pay for importing Arrow.
+    # Only batch mappers pay for importing Arrow.
+    from mr_dask.formats.common.record_batches import batches_of_pairs
 
-    return batches.batches_of(pairs, attempt)
+    return batches_of_pairs(pairs, attempt)
 
 
 def set_up(function: Any) -> tuple[Any, Stateful | None]:
@@ -102,12 +103,19 @@ class StepRunner:
         yield Calls(pairs, None, "mapper", self.monitor.pulse)
 
     def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Chunks:
+        from pyarrow import RecordBatch
+
         from mr_dask.tasks.batches import ColumnPairs
 
         skips = state_of(self.context).max_bad_records
 
         def counted() -> Iterator[pyarrow.RecordBatch]:
             for batch in batches:
+                if not isinstance(batch, RecordBatch):
+                    raise UsageError(
+                        f"create_batch_reader gave a {type(batch).__name__}.\n"
+                        "Yield instances of pyarrow.RecordBatch, as a table's to_batches() gives."
+                    )
                 self.monitor.beat()
                 self._count(MAP_INPUT_RECORDS=batch.num_rows)
                 if batch.num_rows:

@@ -1,6 +1,7 @@
 import gzip
 
 import fsspec
+import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -146,3 +147,15 @@ def test_splits_are_invisible(tmp_path, texts, size):
     paths = [written(tmp_path / str(n), text.encode()) for n, text in enumerate(texts)]
     combined = CombineFileInputFormat(TextInputFormat(paths), size)
     assert values_of(combined) == [line for text in texts for line in text.splitlines()]
+
+
+def test_a_users_batches_reach_a_batch_mapper_whichever_files_have_them(tmp_path):
+    class Lengths(TextInputFormat):
+        def create_batch_reader(self, split, context):
+            return [pyarrow.record_batch({"n": [split.length]})] if split.length > 1 else None
+
+    paths = [written(tmp_path / name, name.encode()) for name in ("aa", "b", "ccc")]
+    rows = batch_mapper(lambda batch: [(None, batch.to_pylist())])
+    job = Job(CombineFileInputFormat(Lengths(paths)), rows, num_reducers=0)
+    found = [row for _, row in job.run("synchronous").records]
+    assert found == [{"n": 2}, {"key": 0, "value": "b"}, {"n": 3}]

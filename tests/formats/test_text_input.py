@@ -186,7 +186,7 @@ def test_a_subclass_can_build_on_the_lines(tmp_path):
 
     upper = Upper(written(tmp_path / "in", b"a\nb\n"), block_size=1)
     assert values_of(upper) == ["A", "B"]
-    assert upper._create_batch_reader(plan_of(upper).splits[0], TaskContext()) is None
+    assert upper.create_batch_reader(plan_of(upper).splits[0], TaskContext()) is None
 
 
 @pytest.mark.parametrize(

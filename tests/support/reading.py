@@ -67,7 +67,7 @@ def read_batches(format):
     """The rows of the format's batches, as pairs."""
     context, pairs = TaskContext(), []
     for split in plan_of(format).splits:
-        for batch in format._create_batch_reader(split, context):
+        for batch in format.create_batch_reader(split, context):
             batch.validate(full=True)
             pairs += zip(batch["key"].to_pylist(), batch["value"].to_pylist(), strict=True)
     return pairs

@@ -39,7 +39,7 @@ def batches(format, context=None, **settings):
     with _new_attempt(context, settings).as_current(), using_context(context):
         for split in format.get_splits(PlanContext(MANY_CORES)):
             context.path = getattr(split, "path", None)
-            found += format._create_batch_reader(split, context)
+            found += format.create_batch_reader(split, context)
     for batch in found:
         batch.validate(full=True)
     return found

@@ -93,7 +93,7 @@ def test_every_byte_may_begin_a_split(tmp_path):
 def test_batches_have_a_column_for_each_field(tmp_path):
     source = AvroInputFormat(write(tmp_path / "f", NODES))
     (split,) = source.get_splits(PlanContext())
-    batches = source._create_batch_reader(split, TaskContext())
+    batches = source.create_batch_reader(split, TaskContext())
     assert [row for batch in batches for row in batch.to_pylist()] == NODES
 
 
