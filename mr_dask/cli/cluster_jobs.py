@@ -108,5 +108,8 @@ def _as_json(status: "JobStatus") -> dict[str, Any]:
         "submitted": when(status.submitted),
         "ended": when(status.ended),
         "workers": status.progress.workers,
-        "stages": [vars(stage) for stage in status.progress.stages],
+        "stages": [
+            {name.lstrip("_"): value for name, value in vars(stage).items()}
+            for stage in status.progress.stages
+        ],
     }

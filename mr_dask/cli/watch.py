@@ -62,6 +62,7 @@ def _run(job: Job, options: RunOptions) -> JobResult:
         options.scheduler,
         is_watched=not options.quiet,
         local_workers=options.workers,
+        stdout_is_data=job.output is None,
         fork_server=FORK_SERVER,
     )
     with deployment.head_start():

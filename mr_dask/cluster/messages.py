@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mr_dask.core.history import Progress
 from mr_dask.core.sizes import MIB
 from mr_dask.driver.tracker.state import Pause
+from mr_dask.tasks.logs import LogBatch
 from mr_dask.tasks.messages import Vitals
 
 # The readers of messages, beside each worker's address.
@@ -54,3 +55,4 @@ class ReportMessage:
     outcomes: list[bytes]
     returned: list[int]
     pause: Pause | None
+    logs: LogBatch

@@ -52,6 +52,8 @@ class TaskAttempt:
     # Which of its task's pieces it ran, counting from 0, and how many there came to be.
     _piece: int = field(default=0, repr=False)
     _pieces: int = field(default=1, repr=False)
+    # A clause, if it had finished and its task still had to run again.
+    _why_repeated: str | None = field(default=None, repr=False)
     # A clause, if its task could not be divided.
     _why_whole: str | None = field(default=None, repr=False)
 
@@ -72,6 +74,9 @@ class StageProgress:
     bytes_done: int
     # For reducers this grows until the maps have ended.
     bytes_total: int
+    _running: int = field(default=0, repr=False)
+    # How often a task that had finished was run again.
+    _repeats: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,9 @@ def stage_progress(
             won = [[bool(piece.winner) for piece in each.pieces] for each in stage.divisions]
             tasks_done = stage.tasks_done - sum(sum(each) - all(each) for each in won)
             tasks = len(stage.tasks) - sum(len(each) - 1 for each in won)
-            counts = tasks_done, tasks, done, stage.size
-            line = totals.setdefault((owner_of(program, stage), stage.kind), [0, 0, 0, 0])
+            busy = {task.spec.part for task in under_way if task.stage is stage}
+            counts = tasks_done, tasks, done, stage.size, len(busy), stage.repeats
+            line = totals.setdefault((owner_of(program, stage), stage.kind), [0] * len(counts))
             line[:] = map(sum, zip(line, counts, strict=True))
     return [
         StageProgress(program.jobs[job].name, kind, *line) for (job, kind), line in totals.items()
@@ -114,6 +115,7 @@ def _as_attempts(
         error=_details(attempt),
         _piece=task.division.pieces.index(task) if task.division else 0,
         _pieces=len(task.division.pieces) if task.division else 1,
+        _why_repeated=attempt.why_repeated,
         _why_whole=task.stage.why_whole or task.why_whole,
     )
     if not graph or is_scan or task.stage.kind == "sample":

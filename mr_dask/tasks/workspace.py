@@ -92,6 +92,15 @@ class Workspace(ABC):
     def shared(self, name: str) -> Any:
         return self._cache.get(name, lambda: self.download(name))
 
+    def name_of(self, assignment: Assignment) -> str:
+        """For logs, such as "wordcount map 3"."""
+        name = f"scan {assignment.task.part}"
+        if assignment.stage is not None:
+            program = self.shared(PROGRAM)
+            step = program.stages[assignment.stage].steps[0]
+            name = f"{program.jobs[step.job].name} {step.kind} {assignment.numbers[0]}"
+        return f"{name}, attempt {assignment.attempt}" if assignment.attempt else name
+
     def keep(self, assignment: Assignment, outcome: Outcome) -> Outcome:
         """Begin to serve an attempt's map output. Returns what is left to tell the driver."""
         for shuffle_id, output in () if outcome.problem else outcome.outputs.items():

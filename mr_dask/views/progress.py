@@ -21,6 +21,8 @@ def _label(stage: StageProgress, progress: Progress) -> str:
 
 def _detail(stage: StageProgress) -> str:
     tasks = f"{stage.tasks_done:,} of {counted(stage.tasks_total, 'task')}"
+    if stage._repeats:
+        tasks += f", {stage._repeats:,} run again"
     if not stage.bytes_total:
         return tasks
     return f"{format_size(stage.bytes_done)} of {format_size(stage.bytes_total)}, {tasks}"

@@ -36,6 +36,10 @@ def key_figures(result: JobHistory) -> dict[str, str]:
         figures["Shuffle"] = format_size(shuffled)
     if failures := sum(attempt.status in ("failed", "lost") for attempt in attempts):
         figures["Failures"] = counted(failures, "attempt")
+    if reasons := Counter(filter(None, (attempt._why_repeated for attempt in attempts))):
+        [(reason, _)] = reasons.most_common(1)
+        cause = ("most often: " if len(reasons) > 1 else "") + one_line(reason, 100)
+        figures["Repeated"] = f"{counted(reasons.total(), 'finished task')} ({cause})"
     if skipped := sum(stage.counters["BAD_RECORDS"] for stage in result.stages):
         figures["Skipped"] = counted(skipped, "bad record")
     if result.output_files:

@@ -91,6 +91,10 @@ def test_a_job_finishes_after_its_client_and_another_shell_follows_it(host, gate
     assert (waited.code, waited.out) == (0, "")
     assert ["lines", "2"] in [line.split() for line in waited.err.splitlines()]
     assert (tmp_path / "run.html").exists()
+    assert sorted(mr_dask("logs", job_id, *at).out.splitlines()) == [
+        "[count map 0] saw the first line",
+        "[count map 1] saw last",
+    ]
     assert mr_dask("cat", tmp_path / "out").out == "last\t1\nthe first line\t1\n"
     assert listed(host, job_id)["state"] == "done"
     assert "already done" in mr_dask("cancel", job_id, *at).err

@@ -11,6 +11,7 @@ from support.numbers_job import ANSWER, assert_right, attempts, numbers_job
 
 from mr_dask import Job, JobFailedError, Sum, task_context
 from mr_dask.formats import IterableInputFormat
+from mr_dask.views.summary import summary_text
 
 
 def held_in_reduce(cluster, gate, **options):
@@ -42,6 +43,9 @@ def test_a_lost_worker_costs_only_its_own_tasks_and_outputs(cluster, gate):
     assert its_own
     assert sorted(each.index for each in maps if each.attempt) == its_own
     assert not attempts(result, "reduce", "failed")
+    assert running.progress.stages[0]._repeats == len(its_own)
+    assert f"Repeated {len(its_own)} finished task" in (summary := summary_text(result))
+    assert "(its worker left the cluster)" in summary
 
 
 def test_a_retired_workers_output_is_made_again(cluster, gate):

@@ -10,6 +10,13 @@ def test_progress_is_by_bytes_and_falls_back_on_tasks():
     ]
 
 
+def test_work_that_was_done_again_is_named():
+    [(_, _, detail)] = stage_rows(
+        Progress("running", [StageProgress("j", "map", 5, 9, 0, 0, 0, 3)])
+    )
+    assert detail == "5 of 9 tasks, 3 run again"
+
+
 def test_a_chain_shows_its_jobs_names_as_text_and_links_the_dashboard():
     stages = [StageProgress(job, "map", 1, 2, 1, 2) for job in ("<i>first", "second")]
     html = progress_html(Progress("running", stages, 2, "http://127.0.0.1:8787/status"))

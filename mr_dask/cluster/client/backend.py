@@ -23,6 +23,7 @@ from mr_dask.cluster.client.connection import RunConnection, lost_scheduler
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.cluster.client.submitter import Submitter
+from mr_dask.cluster.client.task_logs import TaskLogs
 from mr_dask.cluster.messages import (
     EVERYONE,
     RUN_SPEC,
@@ -47,6 +48,7 @@ from mr_dask.driver.tracker.events import (
     Proceed,
     Report,
 )
+from mr_dask.tasks.logs import policy_of_this_process
 from mr_dask.tasks.shipping.pickling import SharedCode
 from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
 
@@ -75,6 +77,8 @@ class DaskBackend(Backend):
             dashboard=deployment.is_watched,
             fork_server=deployment.fork_server,
         )
+        self._log_policy = policy_of_this_process(deployment.stdout_is_data)
+        self._logs = TaskLogs()
         self._closing = ExitStack()
         self._last_received = time.monotonic()
         self._unpublished: dict[str, bytes] = {}
@@ -107,7 +111,9 @@ class DaskBackend(Backend):
 
     def load(self, spec: RunSpec, code: SharedCode, poll: Check) -> None:
         self._spec, self._code, self._poll = spec, code, poll
-        self._unpublished[RUN_SPEC] = pickle.dumps(replace(spec, side_files={}))
+        self._unpublished[RUN_SPEC] = pickle.dumps(
+            replace(spec, side_files={}, logs=self._log_policy)
+        )
 
     def parallelism(self) -> int:
         if self._scheduler is None:
@@ -166,7 +172,7 @@ class DaskBackend(Backend):
     def show(self, progress: Progress) -> None:
         if progress.state in ("planning", "running") and time.monotonic() >= self._next_show:
             self._next_show = time.monotonic() + _SHOW_SECONDS
-            self._connection.show(progress)
+            self._connection.show(progress, list(self._submitter.labels))
 
     def stop_tasks(self) -> None:
         if "_connection" in vars(self):
@@ -174,6 +180,7 @@ class DaskBackend(Backend):
             self._submitter.close()
 
     def close(self) -> None:
+        self._logs.note_dropped()
         self._closing.close()
 
     def _flush(self) -> Sequence[str]:
@@ -210,6 +217,7 @@ class DaskBackend(Backend):
         offset = min(self._clock_offsets[worker], time.monotonic() - message.clock)
         self._clock_offsets[worker] = offset
         self._silent.discard(worker)
+        self._logs.show(message.logs)
         self._submitter.heard_from(worker, message.clock + offset)
         outcomes = [self._code.loads(pickled) for pickled in message.outcomes]
         for outcome in outcomes:

@@ -79,8 +79,8 @@ class RunConnection:
     def post(self, messages: Sequence[tuple[str, bytes]]) -> None:
         self._start(self._call("post", messages=messages))
 
-    def show(self, progress: Progress) -> None:
-        self._start(self._call("show", progress=pickle.dumps(progress)))
+    def show(self, progress: Progress, labels: Sequence[str]) -> None:
+        self._start(self._call("show", progress=pickle.dumps(progress), labels=labels))
 
     def invite(self, worker: str, checks: str) -> None:
         self._start(self._invite(worker, checks))

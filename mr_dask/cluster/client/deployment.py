@@ -15,13 +15,15 @@ class Deployment:
     """A `scheduler` as Job.run takes it, and the addresses of the only `workers` to use.
 
     A cluster that is started for the run gets a dashboard if someone can see its link. With
-    `local_workers`, one of that size is started even if there is a current client.
+    `local_workers`, one of that size is started even if there is a current client. Its tasks
+    print to our stdout, unless `stdout_is_data`.
     """
 
     scheduler: Any = None
     workers: Sequence[str] | None = None
     is_watched: bool = False
     local_workers: int | None = None
+    stdout_is_data: bool = False
     fork_server: ForkServer = field(default_factory=ForkServer)
 
     @property

@@ -14,12 +14,15 @@ from mr_dask.tasks.messages import Failure, MissingInput, Outcome
 from mr_dask.tasks.shipping.pickling import SharedCode
 
 _MAX_PLACEHOLDERS = 1000
+_PLACEHOLDER = "waiting"
 _REVIEW_SECONDS = 1
 
 
 class Submitter:
     def __init__(self, client: Client, run_id: str, code: SharedCode) -> None:
         self._client, self._run_id, self._code = client, run_id, code
+        # What the names of its tasks begin with.
+        self.labels = {_PLACEHOLDER}
         self._futures: dict[int, tuple[str, Future[str]]] = {}
         # When each was seen to be finished, with no word yet of how.
         self._unreported: dict[int, float] = {}
@@ -32,6 +35,7 @@ class Submitter:
         by_worker = defaultdict(list)
         for dispatch in dispatches:
             by_worker[dispatch.worker].append(dispatch)
+            self.labels.add(dispatch.label)
         for worker, batch in by_worker.items():
             futures = self._client.compute(
                 [self._delay(dispatch) for dispatch in batch],
@@ -95,7 +99,7 @@ class Submitter:
         """
         del self._placeholders[count:]
         if numbers := range(len(self._placeholders), count):
-            keys = [f"waiting-{number}-{self._run_id}" for number in numbers]
+            keys = [f"{_PLACEHOLDER}-{number}-{self._run_id}" for number in numbers]
             self._placeholders += self._client.map(abs, numbers, key=keys, resources={"mr-dask": 1})
 
     def close(self) -> None:

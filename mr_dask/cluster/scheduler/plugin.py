@@ -17,6 +17,7 @@ from distributed import Scheduler, SchedulerPlugin
 
 from mr_dask.cluster import rpc
 from mr_dask.cluster.messages import DRIVER, EVERYONE, Appeared, JobStatus
+from mr_dask.cluster.scheduler.progress_bars import ProgressBars
 from mr_dask.core.errors import JobCancelledError
 from mr_dask.driver.tracker.events import Left
 
@@ -64,6 +65,7 @@ class RunPlugin(SchedulerPlugin):
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self.status = replace(self.status, submitted=time.time())
+        self._bars = ProgressBars(scheduler, self.status.id)
         self._values: dict[str, bytes] = {}
         self._mailboxes = {DRIVER: _Mailbox()}
         self._needed: set[str] = set()
@@ -102,8 +104,9 @@ class RunPlugin(SchedulerPlugin):
     async def on_get(self, name: str) -> bytes | None:
         return self._values.get(name)
 
-    async def on_show(self, progress: bytes) -> None:
+    async def on_show(self, progress: bytes, labels: Sequence[str]) -> None:
         self.status = replace(self.status, progress=pickle.loads(progress))
+        self._bars.draw(self.status.progress, labels)
 
     async def on_status(self, seconds: float) -> bytes:
         """For any client, as is `on_cancel`. Only a detached job can be waited for."""
@@ -176,3 +179,4 @@ class RunPlugin(SchedulerPlugin):
         with suppress(ValueError):
             self._scheduler.remove_plugin(self.name)
         self._values.clear()
+        self._bars.clear()

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from mr_dask.cluster.worker.log_capture import LogCapture
 from mr_dask.core.sizes import format_size
 from mr_dask.tasks.execution import Execution
 from mr_dask.tasks.messages import Failure, Outcome, Vitals
@@ -32,8 +33,8 @@ _POLL_SECONDS = 0.05
 class Quarantine:
     """The worker's side. A child that survives is kept for the next suspect."""
 
-    def __init__(self, space: "WorkerWorkspace", spec: bytes) -> None:
-        self._space, self._spec = space, spec
+    def __init__(self, space: "WorkerWorkspace", spec: bytes, logs: LogCapture) -> None:
+        self._space, self._spec, self._logs = space, spec, logs
         self._idle: list[_Child] = []
 
     def run(self, assignment: bytes, monitor: Monitor, alone: bool) -> Outcome:
@@ -81,6 +82,8 @@ class Quarantine:
             child.pipe.send(self._answer(verb, content, monitor))
 
     def _answer(self, verb: str, content: Any, monitor: Monitor) -> Any:
+        if verb == "logs":
+            return self._logs.add_batch(content)
         if isinstance(content, Vitals):
             monitor.relayed = content
             return self._space.wait_for_driver(monitor) if verb == "wait" else None
@@ -131,8 +134,10 @@ class _ChildSpace(Workspace):
     """The child's side. It reaches the driver and the workers through its parent."""
 
     pipe: Connection
+    logs: LogCapture
     monitor_in_use: Monitor | None = None
     lock = threading.Lock()
+    logs_lock = threading.Lock()
 
     def download(self, name: str) -> Any:
         return self.code.loads(self.call("download", name))
@@ -159,12 +164,19 @@ class _ChildSpace(Workspace):
             time.sleep(2 * _POLL_SECONDS)
             if monitor := self.monitor_in_use:
                 self.call("vitals", monitor.vitals())
+                self.send_logs()
+
+    def send_logs(self) -> None:
+        with self.logs_lock:
+            if (batch := self.logs.take()).lines or batch.dropped:
+                self.call("logs", batch)
 
 
 def _serve(pipe: Connection) -> None:
     run_id, folder, budget, pickled = pipe.recv()
     spec = pickle.loads(pickled)
     space = _ChildSpace(run_id, spec.settings, "quarantine", Path(folder), budget)
+    space.logs = LogCapture(spec.logs)
     space.pipe, pickled = pipe, pipe.recv()
     threading.Thread(target=space.keep_reporting, daemon=True).start()
     with Importer.open(spec.bundle).in_effect(lambda: None):
@@ -172,8 +184,10 @@ def _serve(pipe: Connection) -> None:
         while True:
             assignment = space.code.loads(pickled)
             space.monitor_in_use = monitor = space.monitor(assignment.serial)
-            outcome = Execution(assignment, space, monitor).run()
+            with space.logs.of_task(space.name_of(assignment)):
+                outcome = Execution(assignment, space, monitor).run()
             space.monitor_in_use = None
+            space.send_logs()
             # The answer to this is the next assignment.
             pickled = space.call("done", space.code.dumps(outcome))
 

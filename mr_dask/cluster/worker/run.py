@@ -15,6 +15,7 @@ from distributed import Worker
 
 from mr_dask.cluster import rpc
 from mr_dask.cluster.messages import ReportMessage
+from mr_dask.cluster.worker.log_capture import LogCapture
 from mr_dask.cluster.worker.quarantine import Quarantine
 from mr_dask.cluster.worker.slot import Slot
 from mr_dask.cluster.worker.workspace import WorkerWorkspace
@@ -24,16 +25,19 @@ from mr_dask.driver.tracker.state import Pause
 from mr_dask.storage.location import redact
 from mr_dask.tasks.execution import Execution
 from mr_dask.tasks.messages import Failure, Outcome
-from mr_dask.tasks.monitor import Monitor
-from mr_dask.tasks.shipping.run_spec import RunSpec
+from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
+from mr_dask.views.wording import one_line
 
 _REPORT_SECONDS = 0.25
 # Outcomes that follow each other closely share a message. The more there are, the longer the pause.
 _PAUSE_SECONDS = 0.01
 _MAX_PAUSES = 6
 _STOP_SECONDS = 3
+_MAX_LOGGED_LENGTH = 500
 
 logger = logging.getLogger(__name__)
+# Below Dask's own, so that its lines reach the dashboard and Client.get_worker_logs too.
+worker_log = logging.getLogger("distributed.worker.mr_dask")
 
 
 class WorkerRun:
@@ -46,7 +50,8 @@ class WorkerRun:
         self.importer = self.space.importer
         self._worker = worker
         self._loop = asyncio.get_running_loop()
-        self._quarantine = Quarantine(self.space, spec)
+        self._logs = LogCapture(self.spec.logs_wanted_here)
+        self._quarantine = Quarantine(self.space, spec, self._logs)
         self._lock = threading.Lock()
         self._slots: dict[int, Slot] = {}
         # Attempts that have begun, or must not.
@@ -64,31 +69,41 @@ class WorkerRun:
             slot = self._slots[serial] = Slot(monitor)
         try:
             with self.importer.in_effect(monitor.beat):
-                outcome = slot.run(lambda: self._execute(assignment, monitor, quarantined))
-                message = self._seal(outcome or _failed(serial, "It was interrupted."))
+                outcome = slot.run(lambda: self._execute(assignment, slot, quarantined))
+                ending = outcome or _failed(serial, "It was interrupted.")
+                message = self._seal(ending)
         except BaseException:  # Dask would log the task's arguments, which can hold credentials.
-            outcome, message = None, self._seal(_failed(serial, traceback.format_exc()))
+            message = self._seal(ending := _failed(serial, traceback.format_exc()))
+        if isinstance(ending.problem, Failure) and not monitor.attempt.cancelled:
+            self._log_failure(slot, ending.problem.summary)
         with self._lock:
             del self._slots[serial]
             self._outcomes.append(message)
         self._wake()
-        return "succeeded" if outcome and not outcome.problem else "failed"
+        return "failed" if ending.problem else "succeeded"
+
+    def _log_failure(self, slot: Slot, why: str) -> None:
+        line = f"Job {job_id(self.spec.run_id)}: {slot.name} failed: {redact(why)}"
+        worker_log.warning("%s", one_line(line, _MAX_LOGGED_LENGTH))
 
     def _wake(self) -> None:
         """Report soon."""
         with suppress(RuntimeError):  # The worker has closed.
             self._loop.call_soon_threadsafe(self._has_news.set)
 
-    def _execute(self, pickled: bytes, monitor: Monitor, quarantined: bool) -> Outcome:
+    def _execute(self, pickled: bytes, slot: Slot, quarantined: bool) -> Outcome:
+        monitor = slot.monitor
         try:
             assignment = self.space.code.loads(pickled)
         except Exception:
             return _failed(monitor.attempt.serial, traceback.format_exc())
+        slot.name = self.space.name_of(assignment)
         if quarantined:
             return self.space.keep(
                 assignment, self._quarantine.run(pickled, monitor, assignment.alone)
             )
-        return self.space.keep(assignment, Execution(assignment, self.space, monitor).run())
+        with self._logs.of_task(slot.name):
+            return self.space.keep(assignment, Execution(assignment, self.space, monitor).run())
 
     def _seal(self, outcome: Outcome) -> bytes:
         return self.space.code.dumps(outcome)
@@ -127,6 +142,8 @@ class WorkerRun:
                         self._has_news.set()
                 elif not order.if_waiting and (slot := self._slots.get(order.serial)):
                     slot.cancel()
+                    if order.failure:
+                        self._log_failure(slot, order.failure.partition("\n")[0])
         else:
             await asyncio.to_thread(self.space.store.drop, order.shuffle_id)
 
@@ -146,9 +163,9 @@ class WorkerRun:
                 slots, outcomes, returned = dict(self._slots), self._outcomes, self._returned
                 self._outcomes, self._returned = [], []
             vitals = {serial: slot.monitor.vitals() for serial, slot in slots.items()}
-            last_sent = time.monotonic()
+            last_sent, logs = time.monotonic(), self._logs.take()
             message = pickle.dumps(
-                ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned, pause)
+                ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned, pause, logs)
             )
             needed = bool(slots) or self.space.store.holds_output
             await self._call("report", worker=self.space.worker, message=message, needed=needed)
@@ -189,6 +206,7 @@ class WorkerRun:
         rpc.stop_serving(self._worker, self.space.name)
         self.importer.close()
         self._quarantine.close()
+        self._logs.close()
         await asyncio.to_thread(self.space.clear)
         await self._call("leave", worker=self.space.worker)
 

@@ -22,6 +22,7 @@ class Slot:
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
+        self.name = "a task"
         self._news: SimpleQueue[bool] = SimpleQueue()
         monitor.step_aside = partial(self._news.put, False)
         self._outcome: Outcome | None = None

@@ -46,11 +46,15 @@ class Launch:
 
 @dataclass(frozen=True)
 class Cancel:
-    """Stop an attempt; or, `if_waiting`, give it back unless it has begun."""
+    """Stop an attempt; or, `if_waiting`, give it back unless it has begun.
+
+    `failure` says why, if the driver counts it as failed.
+    """
 
     worker: str
     serial: int
     if_waiting: bool = False
+    failure: str | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class StageState:
         missing: How many of its tasks have no output now.
         generation: How often its output has been dropped. Each has its own `shuffle_id`.
         wins: How many attempts have won, which tells one set of its outputs from another.
+        repeats: How often a task that had finished was run again.
         recent: The latest winners' seconds, each with its task's size.
     """
 
@@ -46,6 +47,7 @@ class StageState:
     missing: int = 0
     generation: int = 0
     wins: int = 0
+    repeats: int = 0
     recent: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=32))
     # For progress: these count the tasks that have a winner, even if its output is gone.
     tasks_done: int = 0
@@ -109,6 +111,7 @@ class TaskState:
     cut_off_on: tuple[tuple[WorkerState, WorkerState], ...] = ()
     launches: int = 0
     losses: int = 0
+    last_loss: str | None = None
     recalls: int = 0
     suspect: bool = False
     deaths: int = 0
@@ -165,6 +168,8 @@ class AttemptState:
     answered: float = 0
     outcome: Outcome | None = None
     error: str | None = None
+    # Why its task ran again, though it had won.
+    why_repeated: str | None = None
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,15 @@ class Transitions:
             self.last_serial, task, task.launches, worker, task.suspect or task.alone, self.now
         )
         task.launches += 1
+        self._note_repeat(task, task.last_loss or "a later stage needed its deleted output")
         task.running += (attempt,)
         self.attempts[attempt.serial] = worker.running[attempt.serial] = attempt
         self.decisions.append(Launch(attempt))
+
+    def _note_repeat(self, task: TaskState, reason: str) -> None:
+        if task.winner and not task.winner.why_repeated:
+            task.winner.why_repeated = reason
+            task.stage.repeats += 1
 
     def end(self, attempt: AttemptState, status: Status, error: str | None = None) -> None:
         task = attempt.task
@@ -50,7 +56,8 @@ class Transitions:
     def cancel(
         self, attempt: AttemptState, status: Status = "discarded", error: str | None = None
     ) -> None:
-        self.decisions.append(Cancel(attempt.worker.name, attempt.serial))
+        failure = error if status == "failed" else None
+        self.decisions.append(Cancel(attempt.worker.name, attempt.serial, failure=failure))
         self.end(attempt, status, error)
 
     def take_back(self, attempt: AttemptState) -> None:
@@ -78,6 +85,7 @@ class Transitions:
 
     def count_loss(self, task: TaskState, reason: str) -> None:
         task.losses += 1
+        task.last_loss = reason
         if task.losses > MAX_LOSSES:
             self.give_up(task, f"Its work was lost {task.losses} times. The last time, {reason}.")
 
@@ -96,6 +104,7 @@ class Transitions:
             self._add_to_consumers(stage, outcome)
         outcome.partition_sizes = (), ()
         task.winner, task.has_output, task.avoid = attempt, True, frozenset()
+        task.last_loss = None
         stage.missing -= 1
         stage.wins += 1
         stage.recent.append((outcome.end - outcome.start, task.size))
@@ -148,6 +157,7 @@ class Transitions:
         for consumer in (each for each in stage.consumers if each.kind != "sample"):
             had_winners = consumer.tasks_done
             for task in consumer.tasks:
+                self._note_repeat(task, "its input was made again, and differed")
                 self.void(task)
             if had_winners:
                 self.void_consumers(consumer)

@@ -13,6 +13,7 @@ from mr_dask.core.sizes import GIB, format_size
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.planning.plan import this_process
+from mr_dask.tasks.logs import LogPolicy
 from mr_dask.tasks.program import Program
 from mr_dask.tasks.shipping.local_modules import Bundle, find_local_modules
 from mr_dask.tasks.shipping.pickling import SharedCode, pack, unpack
@@ -29,6 +30,7 @@ class RunSpec:
     Attributes:
         folder: The caller's working folder, to which its input paths may be relative.
         side_files: By job.
+        logs: Set by the driver's process, for the workers.
         at_home: In the caller's process, a program that needs no unpacking, and its code.
     """
 
@@ -40,6 +42,7 @@ class RunSpec:
     name: str = ""
     packed_program: bytes = b""
     bundle: Bundle = field(default_factory=lambda: Bundle({}, {}))
+    logs: LogPolicy | None = None
     at_home: tuple[Program, SharedCode] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -49,6 +52,11 @@ class RunSpec:
     def modules_needed_here(self) -> Bundle:
         """A worker inside the client's process already has the client's modules."""
         return Bundle({}, {}) if self.client_process == this_process() else self.bundle
+
+    @property
+    def logs_wanted_here(self) -> LogPolicy | None:
+        """Tasks inside the client's process print and log there by themselves."""
+        return None if self.client_process == this_process() else self.logs
 
     def open(self) -> tuple[Program, SharedCode]:
         """The program as the driver is to use it."""
