@@ -1,7 +1,6 @@
 """Arrow's values as Python's, the same with pandas installed as without."""
 
-from collections.abc import Callable
-from itertools import repeat
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow
@@ -9,13 +8,13 @@ from pyarrow import types
 
 from mr_dask.core.plain import MapItems, plain
 from mr_dask.formats.common.arrow_types import is_list, retyped
+from mr_dask.kernel.rows import rows_of_columns
 
 
-def python_rows(batch: pyarrow.RecordBatch) -> list[dict[str, Any]]:
-    if not batch.num_columns:
-        return [{} for _ in range(batch.num_rows)]
-    rows = zip(*map(python_values, batch.columns), strict=True)
-    return list(map(dict, map(zip, repeat(batch.schema.names), rows)))
+def python_rows(batch: pyarrow.RecordBatch) -> Iterator[dict[str, Any]]:
+    """Raises as `python_values` does, before it gives any row."""
+    columns = list(map(python_values, batch.columns))
+    return rows_of_columns(tuple(batch.schema.names), columns, batch.num_rows)
 
 
 def python_values(array: pyarrow.Array | pyarrow.ChunkedArray) -> list[Any]:

@@ -28,7 +28,7 @@ from mr_dask.formats.csv.splits import (
     resolve,
     row_blocks,
 )
-from mr_dask.kernel.csv_scan import Rows
+from mr_dask.kernel.csv_scan import Records, Rows
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.planning.context import PlanContext
@@ -175,37 +175,35 @@ class CsvInputFormat(FileInputFormat[int, Any]):
         self, layout: Layout, start: int, data: bytes, context: TaskContext
     ) -> Iterator[tuple[int, Any]]:
         rows = Rows(data, layout.syntax, self._dialect.encoding, self.errors)
-        names, spare, header = layout.names, len(layout.spare_names), self.header
-        attempt, path, offset = attempt_of(context), str(context.path), start
-        attempt.record_offset = lambda: offset
+        names, spare = layout.names, len(layout.spare_names)
+        attempt, path = attempt_of(context), str(context.path)
         limit = attempt.settings.max_record_size
-        may_be_too_long = len(data) > limit
-        for index, row_start in enumerate(rows.starts()):
-            offset = start + row_start
-            if may_be_too_long and rows.end(index) - row_start > limit:
+
+        def irregular(index: int) -> dict[str, str] | None:
+            offset, row = start + rows.start(index), data[rows.start(index) : rows.end(index)]
+            if len(row) > limit:
                 raise problems.row_too_long(path, offset, limit)
             try:
-                record = rows.record(index, names, spare, header)
-                cells = rows.cells(index) if record is None else None
+                cells = rows.cells(index)
             except UnicodeDecodeError:
-                row = data[row_start : rows.end(index)]
                 context.bad_record(problems.undecodable_row(row, path, offset, self._dialect))
-                continue
-            if cells is None:
-                yield offset, record
-                continue
-            row = data[row_start : rows.end(index)]
+                return None
             if rows.is_misquoted(index):
                 context.bad_record(problems.misquoted(row, layout.syntax, path, offset))
             elif len(names) < len(cells) <= len(names) + spare:
                 filled = cells[: filled_width([cells])]
-                yield offset, dict(zip(names + layout.spare_names, filled, strict=False))
+                return dict(zip(names + layout.spare_names, filled, strict=False))
             elif any(map(str.strip, cells)):
-                first = f"the header, {brief(names)}," if header else "the first row"
+                first = f"the header, {brief(names)}," if self.header else "the first row"
                 expected = f"{first} is {len(names)} wide"
                 context.bad_record(
                     problems.wrong_width(cells, expected, row, layout.syntax, path, offset)
                 )
+            return None
+
+        records = Records(rows, start, names, spare, self.header, limit, irregular)
+        attempt.record_offset = records.last_offset
+        return records
 
     def _batches(
         self, layout: Layout, start: int, data: bytes, context: TaskContext
@@ -214,7 +212,7 @@ class CsvInputFormat(FileInputFormat[int, Any]):
 
         attempt = attempt_of(context)
         if columns := self._columns(layout, data, attempt.settings.max_record_size):
-            attempt.note_batch(lambda row: start + Rows(data, layout.syntax).starts()[row])
+            attempt.note_batch(lambda row: start + Rows(data, layout.syntax).start(row))
             yield pyarrow.record_batch(columns, names=layout.names)
             return
         records = list(self._records(layout, start, data, context))

@@ -79,7 +79,7 @@ def _layout_of(head: bytes, is_whole: bool, dialect: Dialect, path: str) -> Layo
 def _with_header(table: bytes, start: int, syntax: Syntax, dialect: Dialect, path: str) -> Layout:
     """`table` is whole rows, from the offset `start`."""
     rows = Rows(table, syntax, dialect.encoding, dialect.errors, most=1)
-    row, offset = table[rows.starts()[0] : rows.end(0)], start + rows.starts()[0]
+    row, offset = table[rows.start(0) : rows.end(0)], start + rows.start(0)
     if scan(row, syntax, State.QUOTE_OPENS)[0] in IN_QUOTES:
         raise problems.unclosed_quote(row, syntax, path, offset)
     if rows.is_misquoted(0):

@@ -8,6 +8,7 @@ more for the byte after an escape. CR and LF each end a row, which makes a CRLF 
 followed by an empty row.
 """
 
+cimport cython
 from cpython.unicode cimport PyUnicode_Decode, PyUnicode_DecodeUTF8
 from libc.stdint cimport SIZE_MAX, int64_t
 from libc.string cimport memchr
@@ -132,6 +133,7 @@ def first_row_end(bytes data not None, syntax, State state):
     return 0
 
 
+@cython.final
 cdef class Rows:
     """The rows in `data`, which begins with one. Rows of nothing but delimiters are left out."""
 
@@ -254,7 +256,7 @@ cdef class Rows:
         self.text.push_back(byte)
         return escape + 2
 
-    cdef str cell(self, int64_t index):
+    cdef inline str cell(self, int64_t index):
         cdef int64_t start = self.cell_bounds[index]
         cdef int64_t length = self.cell_bounds[index + 1] - start
         if self.is_utf8:
@@ -271,8 +273,8 @@ cdef class Rows:
     def __len__(self):
         return self.row_starts.size()
 
-    def starts(self):
-        return self.row_starts
+    def start(self, size_t row):
+        return self.row_starts.at(row)
 
     def end(self, size_t row):
         """Where a row ends, before its line break."""
@@ -286,19 +288,6 @@ cdef class Rows:
         cdef int64_t index
         cdef int64_t end = self.row_bounds.at(row + 1)
         return [self.cell(index) for index in range(self.row_bounds.at(row), end)]
-
-    def record(self, size_t row, tuple names not None, size_t spare, bint named):
-        """A row as a dict if `named`, or else a list.
-
-        None unless it is well quoted, with a cell for each name and up to `spare` empty ones more.
-        """
-        cdef Py_ssize_t index
-        if row >= self.row_starts.size() or not self.fits(row, len(names), spare):
-            return None
-        cdef int64_t first = self.row_bounds[row]
-        if named:
-            return {names[index]: self.cell(first + index) for index in range(len(names))}
-        return self.cells(row)
 
     def columns(self, size_t width, size_t spare):
         """Each column's 32-bit Arrow offsets and its bytes. None unless every row is a record."""
@@ -323,3 +312,63 @@ cdef class Rows:
                 text.append(self.text.data() + start, self.cell_bounds[cell + 1] - start)
                 offsets.push_back(text.size())
         return (<char*>offsets.data())[:offsets.size() * sizeof(int)], text
+
+
+@cython.final
+cdef class Records:
+    """Each row's offset, and the row as a dict if `named`, or else a list.
+
+    A row is regular if it decodes, is well quoted and within `limit`, and has a cell for each name
+    and up to `spare` empty ones more. Any other is `irregular(row)`, and left out if that is None.
+    """
+
+    cdef Rows rows
+    cdef tuple names
+    cdef dict blank
+    cdef object irregular
+    cdef int64_t start, offset, spare, limit
+    cdef size_t next_row
+
+    def __init__(
+        self, Rows rows not None, start, tuple names not None, spare, named, limit, irregular
+    ):
+        self.rows, self.names, self.irregular = rows, names, irregular
+        self.start, self.offset, self.spare, self.limit = start, start, spare, min(limit, 1 << 62)
+        self.blank = dict.fromkeys(names) if named else None
+
+    def last_offset(self):
+        return self.offset
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        cdef size_t row
+        while self.rows is not None and self.next_row < self.rows.row_starts.size():
+            row = self.next_row
+            self.next_row += 1
+            self.offset = self.start + self.rows.row_starts[row]
+            record = self.regular(row)
+            if record is not None or (record := self.irregular(row)) is not None:
+                return self.offset, record
+        # The attempt keeps this for its last offset, and should not keep the block with it.
+        self.rows = self.irregular = None
+        raise StopIteration
+
+    cdef object regular(self, size_t row):
+        cdef Rows rows = self.rows
+        cdef Py_ssize_t index, width = len(self.names)
+        cdef dict record
+        if rows.row_ends[row] - rows.row_starts[row] > self.limit:
+            return None
+        if not rows.fits(row, width, self.spare):
+            return None
+        try:
+            if self.blank is None:
+                return rows.cells(row)
+            record = self.blank.copy()
+            for index in range(width):
+                record[self.names[index]] = rows.cell(rows.row_bounds[row] + index)
+        except UnicodeDecodeError:
+            return None
+        return record

@@ -1,4 +1,4 @@
-"""Gathers records for an Arrow batch, and weighs them before Arrow copies them."""
+"""Between records and Arrow batches: gathers and weighs rows, and makes them from columns."""
 
 from cpython.unicode cimport PyUnicode_GET_LENGTH
 
@@ -55,3 +55,14 @@ def take_rows(records, attempt, size_t max_rows, size_t max_bytes):
         if <size_t>len(keys) >= max_rows or scale.is_full():
             break
     return keys, values, offsets
+
+
+def rows_of_columns(tuple names not None, list columns not None, Py_ssize_t count):
+    """Each row as a dict, made only when it is wanted, so that it dies young."""
+    cdef dict blank = dict.fromkeys(names), row
+    cdef Py_ssize_t at, index
+    for at in range(count):
+        row = blank.copy()
+        for index in range(len(names)):
+            row[names[index]] = (<list?>columns[index])[at]
+        yield row

@@ -5,12 +5,14 @@ which has `dumps` and `loads`, so that objects which refer to each other still d
 """
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport SIZE_MAX, uint64_t
 from libc.string cimport memcpy, memmove
 
 from mr_dask.kernel.buffers cimport (
-    LARGE, PyUnicode_IS_COMPACT_ASCII, ascii_span, contents, from_utf8, span, span_of, take_bytes,
-    to_bytes, to_utf8,
+    LARGE, PyUnicode_IS_COMPACT_ASCII, ascii_span, compare, contents, from_utf8, span, span_of,
+    take_bytes, to_bytes, to_utf8,
 )
 
 from datetime import date, datetime, timedelta
@@ -22,9 +24,13 @@ from mr_dask.core.keys import Descending
 cdef enum:
     # Deeper values, and so all that contain themselves, are pickled whole.
     MAX_DEPTH = 16
+    NAMES_KEPT = 256
+    NAMES_PER_DEPTH = 64
+    LONGEST_NAME_KEPT = 64
 
 cdef object EPOCH = datetime(1970, 1, 1)
 cdef object MICROSECOND = timedelta(microseconds=1)
+cdef list latest_names = [""] * NAMES_KEPT
 cdef tuple RARER_IMMUTABLES = (date, timedelta, Enum, Number)
 
 
@@ -145,12 +151,53 @@ cdef object get_nested(Span& values, object pickler, int depth):
         return pickler.loads(to_bytes(value))
     if tag > V_DICT or depth > MAX_DEPTH:
         raise ValueError("an encoded value has an unknown tag, or is nested too deep")
+    if tag == V_TUPLE:
+        return get_tuple(value, pickler, depth + 1)
+    if tag == V_DICT:
+        return get_dict(value, pickler, depth + 1)
     items = []
     while value.size:
         items.append(get_nested(value, pickler, depth + 1))
-    if tag == V_DICT:
-        return dict(zip(items[::2], items[1::2]))
-    return tuple(items) if tag == V_TUPLE else items
+    return items
+
+
+cdef tuple get_tuple(Span fields, object pickler, int depth):
+    cdef Span rest = fields
+    cdef Py_ssize_t count = 0, at
+    while rest.size:
+        rest.take_sized()
+        count += 1
+    cdef tuple found = PyTuple_New(count)
+    for at in range(count):
+        field = get_nested(fields, pickler, depth)
+        Py_INCREF(field)
+        PyTuple_SET_ITEM(found, at, field)
+    return found
+
+
+cdef dict get_dict(Span items, object pickler, int depth):
+    cdef dict found = {}
+    cdef size_t place = NAMES_PER_DEPTH * depth
+    while items.size:
+        name = get_name(items, place % NAMES_KEPT, pickler, depth)
+        found[name] = get_nested(items, pickler, depth)
+        place += 1
+    return found
+
+
+cdef inline object get_name(Span& items, size_t place, object pickler, int depth):
+    """Rows repeat their names, so the last one seen at each place is kept, with its hash."""
+    cdef Span rest = items
+    cdef Span text = rest.take_sized()
+    if text.take_byte() != V_STR or text.size > LONGEST_NAME_KEPT:
+        return get_nested(items, pickler, depth)
+    items.take_sized()
+    name = latest_names[place]
+    if compare(ascii_span(name), text):
+        name = from_utf8(text)
+        if PyUnicode_IS_COMPACT_ASCII(name):
+            latest_names[place] = name
+    return name
 
 
 cdef inline int64_t get_integer(Span digits) noexcept:
