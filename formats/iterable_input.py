@@ -15,7 +15,7 @@ from mr_dask.protocol.split import InputSplit
 
 
 @dataclass(frozen=True)
-class _PairsSplit(InputSplit):
+class PairsSplit(InputSplit):
     start: int
     length: int
     pairs: bytes = field(default=b"", repr=False)
@@ -39,11 +39,11 @@ class IterableInputFormat(InputFormat[K, V]):
         cuts = [len(self.pairs) * number // count for number in range(count + 1)]
         # Pickled, so that each attempt gets a fresh copy, whatever a mapper does to its values.
         return [
-            _PairsSplit(start, end - start, cloudpickle.dumps(self.pairs[start:end]))
+            PairsSplit(start, end - start, cloudpickle.dumps(self.pairs[start:end]))
             for start, end in pairwise(cuts)
         ]
 
-    def create_record_reader(self, split: _PairsSplit, context: TaskContext) -> list[tuple[K, V]]:
+    def create_record_reader(self, split: PairsSplit, context: TaskContext) -> list[tuple[K, V]]:
         pairs: list[tuple[K, V]] = attempt_of(context).classes.loads(split.pairs)
         return pairs
 

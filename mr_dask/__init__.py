@@ -18,6 +18,7 @@ from mr_dask.detached import attach
 from mr_dask.former_modules import alias_former_modules
 from mr_dask.job import Job
 from mr_dask.kernel.folds import Max, Min, Sum
+from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.file_split import FileSplit
@@ -41,6 +42,7 @@ __version__ = VERSION
 
 __all__ = [
     "BlockLocation",
+    "Checkpoint",
     "ClusterError",
     "CursorRecordReader",
     "Descending",

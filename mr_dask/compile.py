@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mr_dask.description import JobDescription, in_order, inputs_of
+from mr_dask.protocol.checkpoint import Checkpoint, as_checkpoint
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import TotalOrderPartitioner
+from mr_dask.storage.location import PathLike
 from mr_dask.tasks.program import JobParts, Program, Stage, Step
 from mr_dask.tasks.sinks import OutputSink, RecordsSink, SampleSink, ShuffleSink, Sink
 from mr_dask.tasks.sources import ShuffleSource, Source, SplitSource
@@ -41,7 +43,7 @@ class _Flow:
         return Stage(flow, tuple(reversed(steps)), (sink,))
 
 
-def compile_job(last: JobDescription) -> Program:
+def compile_job(last: JobDescription, checkpoint: Checkpoint | PathLike | None = None) -> Program:
     jobs: list[JobParts] = []
     stages: list[Stage] = []
     outputs: dict[int, list[_Flow]] = {}
@@ -71,7 +73,7 @@ def compile_job(last: JobDescription) -> Program:
         outputs[id(job)] = flows
     sink = RecordsSink(number) if last.output is None else OutputSink(number, last.output)
     stages += [flow.into(sink) for flow in flows_from(last)]
-    return Program(tuple(jobs), tuple(stages))
+    return Program(tuple(jobs), tuple(stages), as_checkpoint(checkpoint))
 
 
 def _parts_of(job: JobDescription) -> JobParts:

@@ -11,10 +11,12 @@ from mr_dask.compile import compile_job
 from mr_dask.description import JobDescription
 from mr_dask.detached import submit_detached
 from mr_dask.job_checks import check_job, resolve_files
+from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.result import JobResult, SplitPlan
 from mr_dask.running import RunningJob, run_to_end
+from mr_dask.storage.location import PathLike
 from mr_dask.tasks.sinks import SampleSink
 from mr_dask.tasks.sources import SplitSource
 
@@ -43,28 +45,38 @@ class Job(JobDescription):
         splits = [split for plan in plans for split in plan.splits]
         return SplitPlan(splits, context.parallelism, [f for plan in plans for f in plan._layouts])
 
-    def run(self, scheduler: Any = None) -> JobResult:
+    def run(
+        self, scheduler: Any = None, *, checkpoint: Checkpoint | PathLike | None = None
+    ) -> JobResult:
         """Run the job to its end. Ctrl-C stops it and cleans up.
 
         Args:
             scheduler: An address, a scheduler file, a Client or a cluster; "synchronous" for this
                 thread; or None for the current client, else a LocalCluster for this run.
+            checkpoint: A folder that keeps finished tasks, so that a later run does only the rest.
 
         Raises:
             JobFailedError: A task failed for good. Other MapReduceErrors come before any task
                 has run, or from the commit.
         """
         with Deployment(scheduler).head_start() as deployment:
-            return run_to_end(compile_job(self), deployment)
+            return run_to_end(compile_job(self, checkpoint), deployment)
 
-    def submit(self, scheduler: Any = None, *, detach: bool = False) -> RunningJob:
+    def submit(
+        self,
+        scheduler: Any = None,
+        *,
+        checkpoint: Checkpoint | PathLike | None = None,
+        detach: bool = False,
+    ) -> RunningJob:
         """As `run`, but it returns at once. A LocalCluster started for it has a dashboard.
 
         With `detach`, it returns once the scheduler has the job, which then outlives this process.
         """
+        program = compile_job(self, checkpoint)
         if detach:
-            return submit_detached(compile_job(self), scheduler)
-        return self._submit(scheduler)
+            return submit_detached(program, scheduler)
+        return RunningJob(program, Deployment(scheduler, is_watched=True))
 
     def _submit(self, scheduler: Any, workers: Sequence[str] | None = None) -> RunningJob:
         return RunningJob(compile_job(self), Deployment(scheduler, workers, is_watched=True))

@@ -230,6 +230,10 @@ class RunOptions:
         int | None,
         _cluster("--workers", "N", "Processes on this machine. Default: one per core.", min=1),
     ] = None
+    checkpoint: Annotated[
+        str | None,
+        _cluster("--checkpoint", "PATH", "A folder that keeps finished tasks for the next run."),
+    ] = None
     report: Annotated[
         Path | None,
         _cluster("--report", "FILE.html", "Write a page about the run, even if it fails."),

@@ -29,7 +29,7 @@ def detach(job: Job, options: RunOptions) -> None:
             "--detach takes neither --workers nor --report.\n"
             "Name a cluster with --scheduler, and give --report to `mr-dask wait`."
         )
-    show(job.submit(options.scheduler, detach=True).id)
+    show(job.submit(options.scheduler, checkpoint=options.checkpoint, detach=True).id)
 
 
 def present(wait_for_result: Callable[[], JobResult], options: RunOptions) -> None:
@@ -66,10 +66,11 @@ def _run(job: Job, options: RunOptions) -> JobResult:
         fork_server=FORK_SERVER,
     )
     with deployment.head_start():
+        program = compile_job(job, options.checkpoint)
         # A debugger needs the terminal to itself.
         if options.quiet or deployment.is_synchronous:
-            return run_to_end(compile_job(job), deployment)
-        return _follow(RunningJob(compile_job(job), deployment))
+            return run_to_end(program, deployment)
+        return _follow(RunningJob(program, deployment))
 
 
 def _follow(running: RunningJob) -> JobResult:

@@ -51,6 +51,8 @@ class Attempt:
     scratch: str | None = None
     # Records are unpickled with these, to be of the classes that the run's code names.
     classes: ScriptClasses = field(default_factory=ScriptClasses)
+    # Where the classes and functions in those records were defined.
+    unpickled_modules: set[str] = field(default_factory=set)
     cancelled: bool = False
 
     def stop_if_cancelled(self) -> None:

@@ -65,6 +65,8 @@ class StepState:
     bad_records: list[BadRecord] = field(default_factory=list)
     # "split" or "partition", once the user's code has asked for one.
     asked_for: str | None = None
+    # Each of those that it has asked for. A copy of this state adds to the same set.
+    known: set[str] = field(default_factory=set)
     # Whether a bad record at this offset is for another piece of a divided task to note.
     disowns: Callable[[int | None], bool] | None = None
 
@@ -82,6 +84,7 @@ class _Noted:
         if context is None:
             return self._default
         context._step.asked_for = self._name
+        context._step.known.add(self._name)
         return context.__dict__[self._name]
 
     def __set__(self, context: Any, value: Any) -> None:

@@ -114,6 +114,8 @@ class JobHistory:
     error: str | None = None
     # How many tasks the cluster could run at once, at its largest.
     _slots: int = field(default=1, repr=False)
+    # With a checkpoint: why the tasks that ran were not found in it.
+    _not_reused: Sequence[str] | None = field(default=None, repr=False)
     _earlier: Sequence[Self] = field(default=(), repr=False)
 
     @property

@@ -14,6 +14,7 @@ from mr_dask.core.errors import JobCancelledError, JobFailedError
 from mr_dask.core.history import Progress, RunState
 from mr_dask.core.settings import settings_in_force
 from mr_dask.driver.backend import Backend, Check, Dispatch
+from mr_dask.driver.checkpoint.reuse import Reuse
 from mr_dask.driver.graph import TaskGraph
 from mr_dask.driver.history import describe_failure, job_results, owner_of, stage_progress
 from mr_dask.driver.limits import JobLimits
@@ -51,6 +52,7 @@ class Driver:
         self._tracker = Tracker(spec.settings)
         self._limits = JobLimits(self._program, spec.settings)
         self._graph: TaskGraph | None = None
+        self._reuse: Reuse | None = None
         self._scan_numbers = itertools.count()
         self._started = time.monotonic()
         self._slots = 1
@@ -61,6 +63,8 @@ class Driver:
         self._cancelled = True
         self._backend.interrupt()
         self._committer.stop_waiting()
+        if self._reuse:
+            self._reuse.folder.stop_waiting()
 
     def run(self) -> JobResult:
         try:
@@ -71,11 +75,17 @@ class Driver:
                 cleanup.enter_context(Attempt().as_current())
                 cleanup.callback(self._backend.close)
                 cleanup.callback(self._committer.release)
+                if checkpoint := self._program.checkpoint:
+                    self._reuse = Reuse(checkpoint, self._spec, self._program, self._code)
+                    cleanup.callback(self._reuse.folder.close)
+                    self._reuse.open()
                 try:
                     self._run_tasks()
                 finally:
                     self._backend.stop_tasks()
                 result = self._commit()
+                if self._reuse:
+                    self._reuse.tidy()
         except BaseException as error:
             cancelled = isinstance(error, JobCancelledError | KeyboardInterrupt)
             self._show("cancelled" if cancelled else "failed")
@@ -90,7 +100,7 @@ class Driver:
         return result
 
     def _run_tasks(self) -> None:
-        program, backend = self._program, self._backend
+        program, backend, reuse = self._program, self._backend, self._reuse
         backend.load(self._spec, self._code, self._stop_if_cancelled)
         formats = {id(each): each for each in program.formats}
         inputs = [locate(path) for job in program.jobs for path in job.files]
@@ -102,18 +112,29 @@ class Driver:
         self._show("planning")
         splits: dict[int, Sequence[InputSplit]] = {}
         for key, input_format in formats.items():
-            splits[key] = make_plan(input_format, context).splits
+            splits[key] = (
+                reuse.plan(input_format, context)
+                if reuse
+                else make_plan(input_format, context).splits
+            )
             self._committer.check_inputs(input_locations(input_format, splits[key]))
         self._graph = graph = TaskGraph(program, splits, backend.publish)
 
         self._admit_workers([visibility_check(each) for each in splits.values()])
-        self._drive(graph.stages, graph.assign, "running")
+        if reuse:
+            self._tracker.transitions.now = time.monotonic()
+            reuse.begin(graph, self._tracker.transitions)
+        self._drive(graph.stages, reuse.assign if reuse else graph.assign, "running")
+        if reuse:
+            reuse.folder.flush()
+            reuse.folder.check()
 
     def _admit_workers(self, checks: Sequence[Check | None] = ()) -> None:
         self._stop_if_cancelled()
         if not self._tracker.workers:
             self._show("starting")
         checks = [*checks, self._committer.visibility_check()]
+        checks += [self._reuse.folder.visibility_check()] if self._reuse else []
         self._backend.admit_workers([check for check in checks if check])
 
     def _scan(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -148,6 +169,8 @@ class Driver:
             now = time.monotonic()
             for event in events:
                 _log(event)
+                if self._reuse:
+                    self._reuse.hear(event)
                 tracker.handle(event, now)
             self._stop_if_cancelled()
             self._carry_out(assign, now)
@@ -174,6 +197,8 @@ class Driver:
                     Dispatch(assign(attempt), attempt.worker.name, label, attempt.quarantined)
                 )
             elif isinstance(decision, Won):
+                if self._reuse:
+                    self._reuse.enter(decision.attempt.task)
                 self._limits.add(decision.attempt)
             elif isinstance(decision, Rejoined):
                 self._limits.forget(decision.pieces)
@@ -230,7 +255,8 @@ class Driver:
             replace(result, seconds=now - self._origin, _slots=self._slots)
             for result in job_results(self._program, self._graph, attempts, self._origin)
         )
-        return replace(last, _earlier=earlier)
+        reasons = list(self._reuse.reasons) if self._reuse else None
+        return replace(last, _earlier=earlier, _not_reused=reasons)
 
     def _show(self, state: RunState) -> None:
         workers = self._tracker.workers.values()

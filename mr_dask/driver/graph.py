@@ -49,6 +49,7 @@ class TaskGraph:
         # The stages that write each job's shuffle, and its sample.
         self._mapping: defaultdict[int, list[StageState]] = defaultdict(list)
         self._sampling: defaultdict[int, list[StageState]] = defaultdict(list)
+        self._routings: dict[int, Routing] = {}
         self._probe_weights: dict[TaskState, float] = {}
         for stage in program.stages:
             self._add_stage(stage)
@@ -71,10 +72,9 @@ class TaskGraph:
             )
         job = stage.sink.job
         if state.shuffles:
-            self._publish_once(routing_of(job), lambda: self._routing(job))
+            self._publish_once(routing_of(job), lambda: self.routing(job))
         elif state.kind == "sample":
-            tasks = sum(len(each.tasks) for each in self._sampling[job])
-            keys = sample_size(self._partitions[job], tasks)
+            keys = self.sample_size(job)
         return Assignment(
             serial=attempt.serial,
             attempt=attempt.number,
@@ -88,6 +88,23 @@ class TaskGraph:
             alone=task.alone,
             sample_size=keys,
         )
+
+    def writers_of(self, job: int) -> Sequence[StageState]:
+        """The stages that write this job's shuffle."""
+        return self._mapping[job]
+
+    def is_sampled(self, job: int) -> bool:
+        return any(stage.tasks for stage in self._sampling[job])
+
+    def sample_size(self, job: int) -> SampleSize:
+        tasks = sum(len(each.tasks) for each in self._sampling[job])
+        return sample_size(self._partitions[job], tasks)
+
+    def routing(self, job: int) -> Routing:
+        """Once any sample has been taken. It then stays as it is."""
+        if job not in self._routings:
+            self._routings[job] = self._routing(job)
+        return self._routings[job]
 
     def results_for(self, job: int) -> list[Any]:
         """What this job's output, or the client, has been given by each task, in order."""

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, Self, TypeAlias, TypedDict
@@ -107,8 +107,26 @@ class FileInputFormat(InputFormat[K, V]):
         else:
             _check_count(layouts)
             compressed.index_files(layouts, context)
+        if context._kept_size:
+            self._keep_cuts(layouts, context._kept_size, context)
         _check_count(layouts)
         return [split for layout in layouts for split in layout.splits()]
+
+    def _keep_cuts(
+        self,
+        layouts: Sequence[FileLayout],
+        kept_size: Callable[[FileStatus], int | None],
+        context: PlanContext,
+    ) -> None:
+        unindexed = []
+        for layout in layouts:
+            if (size := kept_size(layout.file)) == 0:
+                layout.whole_reason = layout.whole_reason or "the checkpoint has it whole"
+            elif size and not self._whole_reason(layout.file):
+                layout.split_size, layout.whole_reason = size, None
+                if layout.file.compression and not layout.index:
+                    unindexed.append(layout)
+        compressed.build_indexes(unindexed, context)
 
     def _balance(self, layouts: Sequence[FileLayout], context: PlanContext) -> None:
         # Guessed lengths choose the files to index, and then true lengths choose the sizes.

@@ -42,7 +42,9 @@ class PickleBuffer:
 
 
 def unpickle_block(block: bytes) -> Iterator[Any]:
-    definitions, bounds, records = current_attempt().classes.loads(block)
+    attempt = current_attempt()
+    definitions, bounds, records = attempt.classes.loads(block)
+    attempt.unpickled_modules.update(each.__module__ for each in definitions)
     pickles = (records[start:end] for start, end in pairwise(bounds))
     if not definitions:
         return map(pickle.loads, pickles)

@@ -23,6 +23,10 @@ _FORMAT = "mr-dask"
 _VERSION = 1
 
 
+class DamagedDocumentError(InputError):
+    """As opposed to one of a later version."""
+
+
 def work_folder(output: Location) -> Location:
     """Where the jobs that write to `output`, a resolved location, keep claims and staged files."""
     if store_of(output).has_folders:
@@ -116,7 +120,9 @@ def _check_no_subfolder_mid_commit(folder: Location, present: set[str]) -> None:
 
 
 def _damaged(file: Location) -> InputError:
-    return InputError(f"{file.url} is damaged.\nRestore it, or delete it to read what is there.")
+    return DamagedDocumentError(
+        f"{file.url} is damaged.\nRestore it, or delete it to read what is there."
+    )
 
 
 def _incomplete_commit(folder: Location) -> InputError:

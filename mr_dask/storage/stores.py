@@ -260,6 +260,10 @@ class LocalDisk(Store):
                 if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
                     raise
 
+    def remove_files(self, files: Sequence[Location]) -> None:
+        for file in files:
+            self.remove_file(file)
+
     def remove_tree(self, folder: Location) -> None:
         # An attempt that is still running may add or remove its own files meanwhile.
         shutil.rmtree(folder.path, ignore_errors=True)

@@ -9,6 +9,8 @@ from typing import Any
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import StepState, TaskContext, partition_of, state_of, using_context
 from mr_dask.kernel.runs import CorruptRun
+from mr_dask.tasks.checkpoint.restoring import restore
+from mr_dask.tasks.checkpoint.storing import store
 from mr_dask.tasks.division.guard import NotDivisible, StateGuard
 from mr_dask.tasks.division.rules import roots_to_watch, why_whole
 from mr_dask.tasks.failures import ShuffleUnavailable, explain
@@ -92,7 +94,10 @@ class Execution:
             self.error, self._outcome.problem = error, explain(error, self.monitor)
 
     def _run_stage(self, program: Program, stage: Stage) -> None:
-        work = self._work_for(program, stage)
+        work, checkpoint = self._work_for(program, stage), self._assignment.checkpoint
+        if checkpoint and self._assignment.stored:
+            restore(checkpoint, stage, work)
+            return
         runners = self._runners(program, stage, work.guard)
         ends = {step.job: place for place, step in enumerate(stage.steps)}
         copies = {ends[sink.job]: self._new_spool() for sink in stage.sinks[:-1]}
@@ -112,6 +117,8 @@ class Execution:
             results.insert(-1, write(sink, runners[place].repeat(copy)))
         work.require_no_state()
         self._tally(stage)
+        if checkpoint:
+            self._outcome.stored = [store(checkpoint, stage, work)]
 
     def _work_for(self, program: Program, stage: Stage) -> Work:
         assignment, workspace, budget = (
@@ -123,7 +130,7 @@ class Execution:
             budget //= 2
         work = Work(assignment, workspace, self.monitor, self._outcome, self._closing, budget)
         work.may_divide = workspace.has_peers and not (
-            assignment.alone or why_whole(program, stage)
+            assignment.alone or assignment.stored or why_whole(program, stage)
         )
         if work.may_divide and (roots := roots_to_watch(program, stage)) is not None:
             work.guard = StateGuard(assignment.stage, roots, workspace.baselines)

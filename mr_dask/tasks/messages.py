@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mr_dask.core.context import BadRecord
+from mr_dask.storage.location import Location
+from mr_dask.tasks.checkpoint.piece import Piece
 from mr_dask.tasks.sampling import SampleSize
 from mr_dask.tasks.shuffle.map_output import MapOutput
 from mr_dask.tasks.spec import Bounds, TaskSpec
@@ -49,6 +51,7 @@ class Assignment:
         shared: For a reducer, the name under which its shuffle's MapLocations are published.
         shuffle_id: Under this name the worker keeps the output, if it is for a shuffle.
         pieces_wanted: It is asked from the start to give up so many pieces.
+        checkpoint: Where it is to store its output; or, given `stored` pieces, to find it.
         alone: It needs a new process, since its pieces have changed its state in the workers.
     """
 
@@ -63,6 +66,8 @@ class Assignment:
     pieces_wanted: int = 0
     alone: bool = False
     sample_size: SampleSize = field(default_factory=SampleSize)
+    checkpoint: Location | None = None
+    stored: Sequence[Piece] = ()
 
 
 @dataclass(frozen=True)
@@ -143,6 +148,7 @@ class Outcome:
         digest: Of the pairs that went into a shuffle, however they were spilled and combined.
         partition_sizes: The partition of each run of that output, and the bytes in each.
         outputs: What its worker is to serve, by shuffle.
+        stored: What holds its output in the checkpoint.
         seams: Digests of the records before its start and before its stop, which the pieces on
             either side must share.
     """
@@ -162,6 +168,7 @@ class Outcome:
     outputs: dict[str, MapOutput] = field(default_factory=dict)
     division: DivisionState = NOT_ASKED
     seams: tuple[object, object] = None, None
+    stored: Sequence[Piece] = ()
 
 
 @dataclass(frozen=True)

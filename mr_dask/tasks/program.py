@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
 from mr_dask.tasks.sinks import Sink
@@ -60,6 +61,7 @@ class Program:
 
     jobs: tuple[JobParts, ...]
     stages: tuple[Stage, ...]
+    checkpoint: Checkpoint | None = None
 
     @property
     def formats(self) -> list[InputFormat[Any, Any]]:
@@ -80,4 +82,4 @@ class Program:
             for stage in self.stages
         )
         jobs = (replace(job, output=new[id(job.output)]) for job in self.jobs)
-        return Program(tuple(jobs), tuple(stages))
+        return replace(self, jobs=tuple(jobs), stages=tuple(stages))

@@ -34,6 +34,13 @@ def key_figures(result: JobHistory) -> dict[str, str]:
         figures["Input"] += f" at {format_size(read // result.seconds)}/s"
     if kinds["reduce"]:
         figures["Shuffle"] = format_size(shuffled)
+    if result._not_reused is not None:
+        reused = Counter(task.kind for task in tasks if task.counters.get("REUSED_TASKS"))
+        figures["Reused"] = (
+            f"{counted(reused['map'], 'map')} and {counted(reused['reduce'], 'reducer')}"
+        )
+        if result._not_reused:
+            figures["Reused"] += f"; the rest ran, as {'; '.join(result._not_reused)}"
     if failures := sum(attempt.status in ("failed", "lost") for attempt in attempts):
         figures["Failures"] = counted(failures, "attempt")
     if reasons := Counter(filter(None, (attempt._why_repeated for attempt in attempts))):

@@ -118,6 +118,17 @@ class Transitions:
             self.cancel(loser)
         self.decisions.append(Won(attempt))
 
+    def credit(self, task: TaskState, outcome: Outcome) -> None:
+        """An earlier run did this task. As with a dropped shuffle, its output is not at hand."""
+        self.last_serial += 1
+        nowhere = WorkerState("checkpoint", 0, (), self.now)
+        attempt = AttemptState(self.last_serial, task, 0, nowhere, False, self.now, self.now, "won")
+        attempt.outcome = outcome
+        self.attempts[attempt.serial] = task.winner = attempt
+        task.stage.tasks_done += 1
+        task.stage.size_done += task.size
+        self.decisions.append(Won(attempt))
+
     def lose_output(self, task: TaskState) -> None:
         if task.has_output and task.winner:
             task.winner.worker.outputs.discard(task)

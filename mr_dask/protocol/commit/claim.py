@@ -86,8 +86,8 @@ class RunFolder:
 
 
 class Claim:
-    def __init__(self, run: RunFolder, lease_seconds: float) -> None:
-        self._run = run
+    def __init__(self, run: RunFolder, lease_seconds: float, role: str = "output") -> None:
+        self._run, self._role = run, role
         self._lease_seconds = lease_seconds
         self._new_parents = 0
         self._store_clock_ahead = 0.0
@@ -144,8 +144,8 @@ class Claim:
             raise OutputError(
                 f"{self._run.output.url} is claimed by a running job "
                 f"(process {claim['pid']} on {claim['host']}).\n"
-                "Wait for it, or choose another output. The claim of a job that died lapses "
-                f"within {claim['lease_seconds']:g} s."
+                f"Wait for it, or choose another {self._role}. The claim of a job that died "
+                f"lapses within {claim['lease_seconds']:g} s."
             )
 
     def _other_runs(self) -> list[RunFolder]:

@@ -14,7 +14,8 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.commit.claim import RunFolder
 from mr_dask.storage import overlap
-from mr_dask.storage.stores import explaining
+from mr_dask.storage.location import Location
+from mr_dask.storage.stores import explaining, store_of
 
 _BUFFER_BYTES = 64 * KIB
 # For how long a look at the claim vouches for a file that is stored after it.
@@ -34,6 +35,19 @@ class StagedPart:
     path: str
     size: int
     summary: Any = None
+
+
+def discard(file: Any, location: Location) -> None:
+    """Remove a file that fsspec may still have open for writing."""
+    # The failure that led here is the one to report, and the client sweeps up after us.
+    with suppress(Exception):
+        if isinstance(file, AbstractBufferedFile):
+            file.closed = True  # Closing it would upload it.
+            file.discard()
+        elif file is not None:
+            file.close()
+    with suppress(Exception):
+        store_of(location).remove_file(location)
 
 
 class StagedFile(io.RawIOBase):
@@ -73,15 +87,7 @@ class StagedFile(io.RawIOBase):
     def discard(self) -> None:
         """Remove the file. What writers flush afterwards, as they close, goes nowhere."""
         file, self._file = self._file, None
-        # The failure that led here is the one to report, and the client sweeps up after us.
-        with suppress(Exception):
-            if isinstance(file, AbstractBufferedFile):
-                file.closed = True  # Closing it would upload it.
-                file.discard()
-            elif file is not None:
-                file.close()
-        with suppress(Exception):
-            self._run.store.remove_file(self._location)
+        discard(file, self._location)
 
     @contextmanager
     def stream(self) -> Iterator[BinaryIO]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from mr_dask.protocol.planning.splitting import FileLayout
+from mr_dask.storage.status import FileStatus
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +31,8 @@ class PlanContext:
     )
     # File formats note here how they cut each file, so that a plan can explain itself.
     _layouts: list[FileLayout] = field(default_factory=list, repr=False, compare=False)
+    # The split size that a checkpoint's tasks had for a file, or 0 if they read it whole.
+    _kept_size: Callable[[FileStatus], int | None] | None = field(default=None, repr=False)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`function` of each item, in order. Each call is a task on the cluster, if any."""

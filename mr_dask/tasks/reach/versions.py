@@ -12,6 +12,7 @@ from mr_dask.tasks.reach.contents import DoubtError
 from mr_dask.tasks.reach.ownership import attributes_of
 from mr_dask.tasks.shipping.local_modules import find_module, is_installed
 
+_FIELD = re.compile(r"^(Version|Requires-Dist): *(.*)", re.MULTILINE)
 _NAME = re.compile(r"[\w.-]+")
 
 
@@ -66,10 +67,13 @@ def _describe(name: str) -> tuple[str, str, list[str]]:
         package = metadata.distribution(name)
     except metadata.PackageNotFoundError:
         return "", "", []
-    fields, build = package.metadata, ""
+    # `package.metadata` would parse the whole README, which takes ten times as long.
+    text = package.read_text("METADATA") or package.read_text("PKG-INFO") or ""
+    fields, build = _FIELD.findall(text.partition("\n\n")[0]), ""
     # One from a folder or a repository changes with no new version. Its record has its hashes.
     if name != "mr-dask" and package.read_text("direct_url.json"):
         lines = (package.read_text("RECORD") or "").splitlines()
         build = " ".join(sorted(line for line in lines if re.search(r"\.(py|so|pyd),", line)))
-    required = [each for each in fields.get_all("Requires-Dist", []) if "extra ==" not in each]
-    return fields["Version"], build, [found[0] for found in map(_NAME.match, required) if found]
+    required = [held for field, held in fields if field != "Version" and "extra ==" not in held]
+    version = dict(fields).get("Version") or package.version
+    return version, build, [found[0] for found in map(_NAME.match, required) if found]

@@ -10,6 +10,7 @@ import io
 import marshal
 import pickle
 import sys
+from collections import Counter
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -39,6 +40,8 @@ class SharedCode:
         self._places = {id(code): place for place, code in enumerate(self.table)}
         self._grows = grows
         self.originals: dict[Any, Any] = {}
+        self._given = len(self.table)
+        self._referred_to: set[int] = set()
 
     def dumps(self, value: Any) -> bytes:
         stream = io.BytesIO()
@@ -70,7 +73,23 @@ class SharedCode:
         if self._grows and id(code) not in self._places and not is_importable(code):
             self._places[id(code)] = len(self.table)
             self.table.append(code)
-        return self._places.get(id(code))
+        if (place := self._places.get(id(code))) is not None:
+            self._referred_to.add(place)
+        return place
+
+    def references(self) -> list[tuple[int, str | None]]:
+        """Every place that this process has put in a pickle so far, with its name."""
+        return [(place, self.name_at(place)) for place in sorted(self._referred_to.copy())]
+
+    def name_at(self, place: int) -> str | None:
+        """By which another run can tell that it has the same code there; None if it cannot."""
+        return self._names[place] if place < self._given else None
+
+    @functools.cached_property
+    def _names(self) -> list[str | None]:
+        names = [f"{code.__module__}:{code.__qualname__}" for code in self.table[: self._given]]
+        uses = Counter(names)
+        return [name if uses[name] == 1 else None for name in names]
 
 
 def pack(value: Any) -> tuple[bytes, SharedCode, list[Any]]:

@@ -4,6 +4,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from mr_dask.core.sizes import GIB, format_size
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.planning.plan import this_process
+from mr_dask.tasks.checkpoint.fingerprints import StageFingerprint, fingerprint_stages
 from mr_dask.tasks.logs import LogPolicy
 from mr_dask.tasks.program import Program
 from mr_dask.tasks.shipping.local_modules import Bundle, find_local_modules
@@ -31,6 +33,7 @@ class RunSpec:
         folder: The caller's working folder, to which its input paths may be relative.
         side_files: By job.
         logs: Set by the driver's process, for the workers.
+        fingerprints: By stage, if the program has a checkpoint.
         at_home: In the caller's process, a program that needs no unpacking, and its code.
     """
 
@@ -40,6 +43,7 @@ class RunSpec:
     side_files: Mapping[int, Sequence[SideFile]]
     client_process: tuple[str, int]
     name: str = ""
+    fingerprints: Sequence[StageFingerprint] = ()
     packed_program: bytes = b""
     bundle: Bundle = field(default_factory=lambda: Bundle({}, {}))
     logs: LogPolicy | None = None
@@ -83,9 +87,20 @@ def job_id(run_id: str) -> str:
 
 def own_run_spec(program: Program) -> RunSpec:
     """For a run in this process, which uses the caller's own objects and pickles none."""
+    table = []
+    # Stored values refer to code by its place, so each run must number it as the others do.
+    if program.checkpoint:
+        with suppress(Exception):
+            table = pack(program)[1].table
+    return _run_spec(program, SharedCode(table, grows=True))
+
+
+def _run_spec(program: Program, code: SharedCode) -> RunSpec:
     files = {at: read_side_files(job.files) for at, job in enumerate(program.jobs) if job.files}
     spec = RunSpec(uuid.uuid4().hex, load_settings(), os.getcwd(), files, this_process())
-    return replace(spec, name=program.jobs[-1].name, at_home=(program, SharedCode(grows=True)))
+    fingerprints = fingerprint_stages(program, spec.settings, files)
+    name = program.jobs[-1].name
+    return replace(spec, name=name, fingerprints=fingerprints, at_home=(program, code))
 
 
 def packed_run_spec(program: Program) -> RunSpec:
@@ -101,8 +116,8 @@ def packed_run_spec(program: Program) -> RunSpec:
             f"The job and the values that it refers to take {format_size(len(packed))}, and the "
             f"limit is {format_size(_MAX_BYTES)}.\nPut the data in files that the workers can read."
         )
-    bundle, spec = find_local_modules(dependencies), own_run_spec(program)
-    return replace(spec, packed_program=packed, bundle=bundle, at_home=(program, code))
+    bundle, spec = find_local_modules(dependencies), _run_spec(program, code)
+    return replace(spec, packed_program=packed, bundle=bundle)
 
 
 def _anchor(program: Program, folder: str) -> None:
