@@ -75,14 +75,21 @@ class Stream(Protocol[T_co]):
     def close(self) -> None: ...
 
 
-class PipeMapper(ABC):
+class Pipe:
+    """A step that may run programs."""
+
+    def _programs(self) -> Any:
+        """For a checkpoint: something that changes whenever they do."""
+
+
+class PipeMapper(Pipe, ABC):
     """A mapper that takes a task's whole input as one stream, as an external command does."""
 
     @abstractmethod
     def pipe(self, batches: Iterator[pyarrow.RecordBatch]) -> Stream[Columns]: ...
 
 
-class PipeReducer(ABC):
+class PipeReducer(Pipe, ABC):
     """A reducer or combiner that takes sorted pairs as one stream, as an external command does.
 
     As a reducer it runs once per task. As a combiner it runs once per spill and partition, and

@@ -16,6 +16,7 @@ from mr_dask.kernel.pipes import join_pairs, split_columns, split_pairs
 from mr_dask.protocol.reading import ChainedReader
 from mr_dask.streaming.command import Command
 from mr_dask.streaming.key_fields import FieldOrder
+from mr_dask.streaming.programs import programs_of
 
 _BLOCK_BYTES = 256 * KIB
 _OFFSET_BYTES = 8
@@ -53,6 +54,9 @@ class StreamMapper(PipeMapper):
                 columns = split_columns(block, self.lines.output_separator, self.lines.key_fields)
                 yield self._shuffled(*(_as_array(*buffers) for buffers in columns))
 
+    def _programs(self) -> list[tuple[str, str]]:
+        return programs_of(self.command)
+
     def _join(self, batch: pa.RecordBatch) -> bytes:
         fields = [batch["value"], b"\n"]
         if self.lines.input_separator is not None:
@@ -80,6 +84,9 @@ class StreamReducer(PipeReducer):
     def pipe(self, pairs: Iterator[Pair]) -> Generator[Pair, None, None]:
         # It iterates and closes as a generator does, without a Python frame for each pair.
         return cast(Generator[Pair, None, None], ChainedReader(self._blocks_of_pairs(pairs)))
+
+    def _programs(self) -> list[tuple[str, str]]:
+        return programs_of(self.command)
 
     def _blocks_of_pairs(self, pairs: Iterator[Pair]) -> Generator[Iterator[Pair], None, None]:
         if self.order:

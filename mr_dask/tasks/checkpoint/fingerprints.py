@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mr_dask.core.functions import PipeMapper, PipeReducer
+from mr_dask.core.functions import Pipe
 from mr_dask.core.settings import Settings
 from mr_dask.formats.combine_file_input import CombinedSplit, CombineFileInputFormat
 from mr_dask.formats.iterable_input import PairsSplit
@@ -85,10 +85,10 @@ def fingerprint_stages(
     def of_stage(stage: Stage) -> StageFingerprint:
         parts = []
         for name, value in [*common, *_dependencies(program, stage, files)]:
-            if isinstance(value, PipeMapper | PipeReducer):
-                return StageFingerprint(doubt=f"{name} is a command")
             try:
-                known[id(value)] = known.get(id(value)) or (value, fingerprint(value))
+                if id(value) not in known:
+                    programs = value._programs() if isinstance(value, Pipe) else None
+                    known[id(value)] = value, fingerprint((value, programs) if programs else value)
             except Unfingerprintable as error:
                 return StageFingerprint(doubt=f"{name} cannot be compared ({error})")
             parts.append((name, known[id(value)][1]))
