@@ -25,7 +25,8 @@ def sweep(
     more_paths: MorePaths = None,
     *,
     block_sizes: Annotated[
-        str | None, typer.Option(metavar="SIZE,...", help="Default: 1MiB,8MiB,32MiB,128MiB.")
+        str | None,
+        typer.Option(metavar="SIZE,...", help="Sizes, or auto. Default: some that fit the input."),
     ] = None,
     workers: Annotated[
         str | None, typer.Option(metavar="N,...", help="Default: one, and all there are.")
@@ -36,7 +37,7 @@ def sweep(
         typer.Option(metavar="ADDRESS", help="Use some of its workers. Default: this machine."),
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A folder for sweep.json and the plots.")
+        Path | None, typer.Option(metavar="DIR", help="A folder for sweep.html and sweep.json.")
     ] = None,
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", metavar="", help="Show no progress.")
@@ -48,7 +49,7 @@ def sweep(
     reading: InputOptions,
     details: JobOptions,
 ) -> None:
-    """Time a job at several block sizes and worker counts, and recommend a size.
+    """Time a job at several block sizes and worker counts, without division and with it.
 
     For example: mr-dask sweep wordcount --input big.txt --block-sizes 1MiB,8MiB --workers 1,2
     """
@@ -58,28 +59,28 @@ def sweep(
     from mr_dask.tuning.text import tables
 
     inputs = all_paths(paths, more_paths)
-    sizes = tuning.BLOCK_SIZES if block_sizes is None else block_sizes.split(",")
+    sizes = [] if block_sizes is None else [size.strip() for size in block_sizes.split(",")]
     for size in sizes:
-        warn_of_missing_unit(size.strip())
+        warn_of_missing_unit(size)
     if report:
         check_report_folder(report)
     result = tuning.sweep(
         build_job(job, inputs, reading, SplitOptions(combine=combine), OutputOptions(), details),
-        sizes,
+        sizes or tuning.BLOCK_SIZES,
         None if workers is None else _counts(workers),
         scheduler=scheduler,
         repeats=repeats,
         progress=not quiet,
     )
     try:
-        show(tables(result))
-    finally:  # Even if the table's reader has left.
         for warning in result.warnings:
             tell(f"Warning: {warning}")
+        show(tables(result))
+    finally:  # Even if the table's reader has left.
         if report:
             result.write_report(report)
             if not quiet:
-                tell(f"Report: {report}")
+                tell(f"Report: {report / 'sweep.html'}")
 
 
 def _counts(text: str) -> list[int]:

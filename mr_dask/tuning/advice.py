@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from mr_dask.core.sizes import format_size
-from mr_dask.tuning.points import Point, describe_point, widest
+from mr_dask.tuning.points import Place, Point, measured, name_of, widest
+from mr_dask.views.bottlenecks import find_left_whole
 from mr_dask.views.wording import counted, format_seconds, some_of
 
 _SAME_TIME = 1.03
+_NOT_WORTH_TUNING = 1.15
 _NOTABLY_IDLE = 0.05
 _NOISY = 0.25
 _TOO_SHORT = 1.0  # Seconds.
@@ -15,15 +16,24 @@ _TOO_SHORT = 1.0  # Seconds.
 
 @dataclass(frozen=True)
 class Recommendation:
+    """The best size for tasks that are left whole.
+
+    Attributes:
+        auto: Whether it is `max_split_size="auto"`. `block_size` is then its longest split.
+        with_division: Whether the size still matters when tasks are divided, if that was measured.
+    """
+
     block_size: int
     workers: int
     reason: str
+    auto: bool = False
+    with_division: str | None = None
 
 
-def recommend(points: Sequence[Point]) -> Recommendation:
+def recommend(points: Sequence[Point], divided: Sequence[Point] = ()) -> Recommendation:
     """The quickest size on the most workers that had a core each."""
     rivals = widest(points)
-    best = min(rivals, key=lambda point: point.seconds)
+    best = min(measured(rivals), key=lambda point: point.seconds)
     others = [point for point in rivals if point is not best]
     sentences = [
         f"It was the {'quickest' if others else 'only size tried'} on "
@@ -31,11 +41,28 @@ def recommend(points: Sequence[Point]) -> Recommendation:
         f"{format_seconds(best.seconds)}, in {counted(best.splits, 'split')}."
     ]
     if ties := [point for point in others if _is_tied(point, best)]:
-        sizes = some_of([format_size(point.block_size) for point in ties])
+        sizes = some_of([name_of(point.size) for point in ties])
         sentences.append(f"{sizes} did as well, within the noise.")
-    extremes = [point for point in others if point in (rivals[0], rivals[-1])]
+    fixed = [point for point in rivals if not point.auto]
+    extremes = [point for point in others if point in fixed[:1] + fixed[-1:]]
     sentences += [_why_slower(point, best) for point in extremes if point not in ties]
-    return Recommendation(best.block_size, best.workers, " ".join(sentences))
+    row = [point for point in divided if point.workers == best.workers]
+    verdict = _with_division(row, best) if row else None
+    return Recommendation(best.block_size, best.workers, " ".join(sentences), best.auto, verdict)
+
+
+def _with_division(row: Sequence[Point], best_whole: Point) -> str:
+    """Small blocks cost what they did, so what counts is how the largest now does."""
+    largest = max(row, key=lambda point: (not point.auto, point.block_size))
+    best = min(best_whole, *measured(row), key=lambda point: point.seconds)
+    took = f"With division, {name_of(largest.size)} took {format_seconds(largest.seconds)}"
+    if largest.seconds > best.seconds:
+        took += f", which is {largest.seconds / best.seconds:.2f} times the best"
+    if largest.seconds <= _NOT_WORTH_TUNING * best.seconds:
+        return f"{took}. A smaller block size would gain little or nothing."
+    if finding := find_left_whole(largest.typical):
+        return f"{took}. {finding.evidence} {finding.remedy}"
+    return f"{took}. The quickest was {best}."
 
 
 def _is_tied(point: Point, best: Point) -> bool:
@@ -47,7 +74,7 @@ def _is_tied(point: Point, best: Point) -> bool:
 
 
 def _why_slower(point: Point, best: Point) -> str:
-    loss = f"{format_size(point.block_size)} took {point.seconds / best.seconds:.2f} times as long"
+    loss = f"{name_of(point.size)} took {point.seconds / best.seconds:.2f} times as long"
     splits = counted(point.splits, "split")
     if point.idle_share > best.idle_share + _NOTABLY_IDLE:
         return f"{loss}: {splits} left the cores idle for {point.idle_share:.0%} of the map stage."
@@ -60,14 +87,17 @@ def _why_slower(point: Point, best: Point) -> str:
     return f"{loss}, in {splits}."
 
 
-def find_warnings(
-    points: Sequence[Point], fingerprints: Mapping[tuple[int, int], int]
-) -> Iterator[str]:
-    """`fingerprints` has that of each (block size, workers)'s output."""
-    first, expected = next(iter(fingerprints.items()))
-    if odd := [describe_point(*at) for at, found in fingerprints.items() if found != expected]:
+def find_warnings(points: Sequence[Point], fingerprints: Mapping[Place, int]) -> Iterator[str]:
+    """Noise comes first, since it puts every figure in doubt."""
+    if noisy := [str(one) for one in measured(points) if one.spread > _NOISY * max(one.seconds, 1)]:
         yield (
-            f"Results differ: {some_of(odd)} gave other pairs than {describe_point(*first)}. "
+            f"Times vary by more than {_NOISY:.0%} at {some_of(noisy)}. "
+            "Use a quieter machine, a larger input or more repeats."
+        )
+    first, expected = next(iter(fingerprints.items()))
+    if odd := [str(place) for place, found in fingerprints.items() if found != expected]:
+        yield (
+            f"Results differ: {some_of(odd)} gave other pairs than {first}. "
             "Look for a mapper that is random or keeps state between records, a combiner that "
             "changes the answer, or a reader that loses records where splits meet."
         )
@@ -78,7 +108,7 @@ def find_warnings(
             f"{counted(crew.slots, 'task')} at once on {counted(crew.cores, 'core')}. "
             "Those times do not show what more machines would give."
         )
-    row = widest(points)
+    row = widest([point for point in points if not point.divided])
     if len(row) > 1 and all(point.lengths == row[0].lengths for point in row):
         yield (
             f"Every block size gave the same {counted(row[0].splits, 'split')}. "
@@ -90,9 +120,4 @@ def find_warnings(
             f"The input is too small: a run took only {format_seconds(quickest)}. Overhead then "
             "passes for cost per byte, and the predictions come out far too long. "
             "Sweep an input that takes a few seconds."
-        )
-    if noisy := [str(one) for one in points if one.spread > _NOISY * max(one.seconds, 1)]:
-        yield (
-            f"Times vary by more than {_NOISY:.0%} at {some_of(noisy)}. "
-            "Use a quieter machine, a larger input or more repeats."
         )

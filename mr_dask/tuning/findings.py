@@ -17,9 +17,10 @@ class Findings:
     """A SweepResult's fields.
 
     Attributes:
-        runs: What was measured at each point, by worker count and then by block size.
-        predictions: Times that were not measured, for larger inputs and clusters.
+        runs: What was measured with no task divided, by worker count and then by block size.
+        predictions: Times that were not measured, for somewhat larger inputs and clusters.
         checks: How well the same model predicts measured points that it was not fitted to.
+        divided_runs: The same points with division, where there is more than one slot.
     """
 
     name: str
@@ -28,3 +29,4 @@ class Findings:
     warnings: Sequence[str]
     predictions: Sequence[Prediction]
     checks: Sequence[Check]
+    divided_runs: Sequence[Point] = ()

@@ -3,12 +3,11 @@
 import itertools
 import random
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import median
-from typing import Any, TypeAlias
+from typing import Any
 
 from dask.system import CPU_COUNT
 
@@ -17,57 +16,56 @@ from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.compile import compile_job
 from mr_dask.core.errors import ClusterError, MapReduceError, UsageError
-from mr_dask.description import rewrite_chain
+from mr_dask.core.sizes import Size
+from mr_dask.description import in_order
 from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.job import Job
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob
-from mr_dask.tuning.outputs import Fingerprinting, discarding, fingerprint
-from mr_dask.tuning.points import Crew, Point, choose_crew, describe_point, widest
+from mr_dask.tuning.outputs import discarding, fingerprint, fingerprinting
+from mr_dask.tuning.points import Crew, Place, Point, choose_crew, widest
+from mr_dask.tuning.sizes import fitting_sizes, identity_of, undivided, with_block_size
 from mr_dask.views.wording import counted, format_seconds, some_of
 
 _MOST_LOCAL_WORKERS_PER_CORE = 8
 _EMPTY_TASKS = 200
 _POLL_SECONDS = 1
 
-# A block size and a worker count.
-_Place: TypeAlias = tuple[int, int]
-
 
 @dataclass(frozen=True)
 class Measurements:
+    """`points` has the undivided ones, by worker count and size, and then the divided ones."""
+
     points: list[Point]
-    fingerprints: dict[_Place, int]
+    fingerprints: dict[Place, int]
     seconds_per_launch: float
+
+
+@dataclass(frozen=True)
+class _Setup:
+    """What a point runs. `original` is the first place that has the same splits."""
+
+    job: Job
+    crew: Crew
+    block_size: int
+    original: Place
 
 
 def measure(
     client: Client,
-    jobs: Mapping[int, Job],
+    job: Job,
+    sizes: Sequence[Size] | None,
     counts: Sequence[int] | None,
     repeats: int,
     progress: bool,
 ) -> Measurements:
-    """`jobs` has the job for each block size, and `counts` the rising numbers of workers."""
+    """`sizes` and `counts` rise. Without them, the input and the cluster decide."""
     crews = _crews(client, counts)
-    tell = _teller(len(jobs) * len(crews) * (repeats + 1), progress)
-    points, fingerprints = _run_points(client, jobs, crews, repeats, tell)
+    setups = _set_up(job, sizes or fitting_sizes(job, crews[max(crews)].slots), crews)
+    originals = {place: setup for place, setup in setups.items() if setup.original == place}
+    runs, fingerprints = _run_rounds(client, originals, repeats, progress)
+    points = _points(setups, runs)
     return Measurements(points, fingerprints, _seconds_per_launch(client, widest(points)[0].crew))
-
-
-def with_block_size(job: Job, size: int) -> Job:
-    """The job, with every file that its chain reads cut at this size."""
-    return rewrite_chain(job, lambda same: same, partial(_cut_at, size))
-
-
-def _cut_at(size: int, source: Any) -> Any:
-    try:
-        return source._with(block_size=size, min_split_size=1, max_split_size=None)
-    except UsageError:
-        raise UsageError(
-            f"{type(source).__name__} has no block size to vary.\n"
-            "Sweep a job that reads files through a FileInputFormat."
-        ) from None
 
 
 def open_cluster(scheduler: Any, counts: Sequence[int] | None) -> AbstractContextManager[Client]:
@@ -98,6 +96,27 @@ def _crews(client: Client, counts: Sequence[int] | None) -> dict[int, Crew]:
     return {count: choose_crew(hosts, count) for count in counts}
 
 
+def _set_up(job: Job, sizes: Sequence[Size], crews: Mapping[int, Crew]) -> dict[Place, _Setup]:
+    may_divide = any(each.divide is not False for each in in_order(job))
+    whole, divided = {}, {}
+    for workers, crew in crews.items():
+        firsts: dict[Hashable, Size] = {}
+        for size in sizes:
+            sized = with_block_size(job, size)
+            plan = sized.plan(crew.slots)
+            first = firsts.setdefault(identity_of(plan), size)
+            longest = max([1, *(split.length for split in plan.splits)])
+            setup = _Setup(
+                sized, crew, longest if isinstance(size, str) else size, Place(first, workers, True)
+            )
+            whole[Place(size, workers)] = replace(
+                setup, job=undivided(sized), original=Place(first, workers)
+            )
+            if may_divide and crew.slots > 1:  # A lone slot is never idle beside a task.
+                divided[Place(size, workers, True)] = setup
+    return whole | divided
+
+
 def _teller(total: int, progress: bool) -> Callable[[str], None]:
     numbers = itertools.count(1)
 
@@ -109,38 +128,52 @@ def _teller(total: int, progress: bool) -> Callable[[str], None]:
     return tell
 
 
-def _run_points(
-    client: Client,
-    jobs: Mapping[int, Job],
-    crews: Mapping[int, Crew],
-    repeats: int,
-    tell: Callable[[str], None],
-) -> tuple[list[Point], dict[_Place, int]]:
-    def run(place: _Place, output: Any, label: str) -> JobResult:
-        size, workers = place
+def _run_rounds(
+    client: Client, setups: Mapping[Place, _Setup], repeats: int, progress: bool
+) -> tuple[dict[Place, list[JobResult]], dict[Place, int]]:
+    """Each place's timed runs, and the fingerprint of its output."""
+    tell = _teller(len(setups) * (repeats + 1), progress)
+
+    def run(place: Place, stand_in: Callable[[Any], Any], label: str) -> JobResult:
+        job, crew = setups[place].job, setups[place].crew
         try:
-            result = _run(client, replace(jobs[size], output=output), crews[workers])
+            result = _run(client, replace(job, output=stand_in(job.output)), crew)
         except MapReduceError as error:
-            error.add_note(f"The sweep stopped at {describe_point(*place)}.")
+            error.add_note(f"The sweep stopped at {place}.")
             raise
-        tell(f"{label}: {describe_point(*place)}, {format_seconds(result.seconds)}")
+        tell(f"{label}: {place}, {format_seconds(result.seconds)}")
         return result
 
-    places = [(size, workers) for workers in crews for size in jobs]
-    fingerprints = {at: fingerprint(run(at, Fingerprinting(), "Warm-up")) for at in places}
-    runs: dict[_Place, list[JobResult]] = {place: [] for place in places}
+    fingerprints = {place: fingerprint(run(place, fingerprinting, "Warm-up")) for place in setups}
+    runs: dict[Place, list[JobResult]] = {place: [] for place in setups}
     order = random.Random(0)
     for number in range(1, repeats + 1):
         # Each round visits every point, in a new order, so a drift in speed favours none.
-        for at in order.sample(places, len(places)):
-            runs[at].append(run(at, discarding(jobs[at[0]].output), f"Round {number}"))
-    times = {at: [result.seconds for result in results] for at, results in runs.items()}
+        for place in order.sample(list(setups), len(setups)):
+            runs[place].append(run(place, discarding, f"Round {number}"))
+    return runs, fingerprints
+
+
+def _points(setups: Mapping[Place, _Setup], runs: Mapping[Place, list[JobResult]]) -> list[Point]:
+    times = {at: [run.seconds for run in runs[setup.original]] for at, setup in setups.items()}
+    fewest = min(place.workers for place in setups)
     points = []
-    for (size, workers), results in runs.items():
-        typical = sorted(results, key=lambda result: result.seconds)[(repeats - 1) // 2]
-        speedup = median(times[size, min(crews)]) / median(times[size, workers])
-        points.append(Point(size, crews[workers], times[size, workers], typical, speedup))
-    return points, fingerprints
+    for place, setup in setups.items():
+        results = sorted(runs[setup.original], key=lambda result: result.seconds)
+        base = times.get(place._replace(workers=fewest)) or times[Place(place.size, fewest)]
+        points.append(
+            Point(
+                setup.block_size,
+                setup.crew,
+                times[place],
+                typical=results[(len(results) - 1) // 2],
+                speedup=median(base) / median(times[place]),
+                auto=isinstance(place.size, str),
+                divided=place.divided,
+                same_as=None if setup.original == place else setups[setup.original].block_size,
+            )
+        )
+    return points
 
 
 def _run(client: Client, job: Job, crew: Crew) -> JobResult:

@@ -1,4 +1,4 @@
-"""From measured costs to the time of larger jobs on larger clusters.
+"""From measured costs to the time of somewhat larger jobs and clusters, with no task divided.
 
 A job's time is a fixed part, then its maps, then the rest. The maps last as long as the busiest
 slot needs for its bytes, or as the driver needs to launch them all. The rest is work in proportion
@@ -13,15 +13,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mr_dask.core.settings import load_settings
-from mr_dask.core.sizes import GIB, MIB
 from mr_dask.driver.graph import default_num_reducers
 from mr_dask.protocol.planning.splitting import busiest_load
-from mr_dask.tuning.points import Point, widest
+from mr_dask.tuning.points import Point, measured, widest
 
-_TIB = 1024 * GIB
-_INPUTS = (10 * GIB, _TIB, 100 * _TIB)
-_WORKERS = (10, 100, 1000)
-_ROUND_BLOCKS = [MIB << power for power in range(11)]
+# Times what was measured. Further out, the costs that the model lacks would take over.
+_INPUTS = (2, 5, 10)
+_WORKERS = (1, 2, 4)
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ def _sharing(slots: int, tasks: int) -> float:
 
 def fittable(points: Sequence[Point]) -> list[Point]:
     """Those that show what a core can do: each task had one, and there were bytes to read."""
-    return [point for point in points if not point.crew.is_crowded and any(point.lengths)]
+    return [point for point in measured(points) if not point.crew.is_crowded and any(point.lengths)]
 
 
 def check(points: Sequence[Point], launch: float) -> Iterator[Check]:
@@ -141,13 +139,14 @@ def predict(
     points: Sequence[Point], launch: float, reducers_for: Callable[[int], int], max_splits: int
 ) -> Iterator[Prediction]:
     """For workers like the measured ones. `reducers_for(bytes)` is the job's number of reducers."""
-    costs, crew = fit(points, launch), widest(points)[0].crew
+    costs, row = fit(points, launch), widest(points)
     tried = {point.block_size for point in points}
-    # Below the sizes tried, the cost per byte would rise by an unknown amount.
-    sizes = sorted(tried | {size for size in _ROUND_BLOCKS if size > min(tried)})
-    for total in _INPUTS:
-        for workers in _WORKERS:
-            slots = workers * crew.slots // len(crew.addresses)
+    # Beyond the sizes tried, the cost per byte would change by an unknown amount.
+    between = range(min(tried).bit_length(), max(tried).bit_length())
+    sizes = sorted(tried | {1 << power for power in between})
+    for total in (times * sum(row[0].lengths) for times in _INPUTS):
+        for times in _WORKERS:
+            workers, slots = times * row[0].workers, times * row[0].crew.slots
             options = []
             for size in sizes:
                 if (splits := math.ceil(total / size)) <= max_splits:

@@ -20,12 +20,28 @@ _MODULUS = 1 << 40
 
 def discarding(output: OutputFormat[Any, Any] | None) -> OutputFormat[Any, Any]:
     """Files are still formatted and compressed, as that takes time. Other outputs never run."""
-    return _Discarding(output) if isinstance(output, FileOutputFormat) else NullOutputFormat()
+    if isinstance(output, FileOutputFormat):
+        return _Discarding(output)
+    return _in_place_of(output, NullOutputFormat())
+
+
+def fingerprinting(output: OutputFormat[Any, Any] | None) -> OutputFormat[Any, Any]:
+    return _in_place_of(output, _Fingerprinting())
+
+
+def _in_place_of(
+    output: OutputFormat[Any, Any] | None, stand_in: OutputFormat[Any, Any]
+) -> OutputFormat[Any, Any]:
+    """The job's last tasks must be divided only if they would be with its own output."""
+    is_divisible = output is None or isinstance(output, FileOutputFormat) or output._keeps_nothing
+    stand_in._keeps_nothing = is_divisible
+    return stand_in
 
 
 @dataclass(frozen=True)
 class _Discarding(OutputFormat[Any, Any]):
     files: FileOutputFormat[Any, Any]
+    _keeps_nothing = True
 
     def create_record_writer(self, context: TaskContext) -> RecordWriter[Any, Any]:
         return _DiscardingWriter(self.files, context)
@@ -49,7 +65,7 @@ class _DiscardingWriter(RecordWriter[Any, Any]):
         self._open.close()
 
 
-class Fingerprinting(OutputFormat[Any, Any]):
+class _Fingerprinting(OutputFormat[Any, Any]):
     """Sums a hash of each pair into a counter, so order and parts make no difference."""
 
     def create_record_writer(self, context: TaskContext) -> RecordWriter[Any, Any]:

@@ -1,57 +1,101 @@
 """A sweep's two pictures. They use no pyplot, so they need no display and keep no global state."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mr_dask.core.sizes import format_size
-from mr_dask.tuning.advice import Recommendation
-from mr_dask.tuning.points import Point, widest
+from mr_dask.protocol.file_input import AUTO
+from mr_dask.tuning.points import Point, measured, name_of, widest
 from mr_dask.views.timeline import lay_out
 from mr_dask.views.wording import counted, format_seconds
 
 _COLOURS = {"map": "#3b75af", "reduce": "#e1812c"}
 _OTHER = "#999999"
 _MOST_LANES = 32
+# Without division, and with it.
+_LINES: dict[bool, dict[str, Any]] = {
+    False: {"linestyle": "--", "marker": "o", "markerfacecolor": "white"},
+    True: {"linestyle": "-", "marker": "o"},
+}
 
 
-def plot_times(points: Sequence[Point], advice: Recommendation) -> Figure:
-    """Time against block size, with a line for each worker count."""
-    figure = Figure(figsize=(8, 4.8), dpi=130, layout="constrained")
-    axes = figure.subplots()
-    for workers in sorted({point.workers for point in points}):
-        line = [point for point in points if point.workers == workers]
-        is_crowded = line[0].crew.is_crowded
-        axes.errorbar(
-            [point.block_size for point in line],
-            [point.seconds for point in line],
-            yerr=[
-                [point.seconds - min(point.times) for point in line],
-                [max(point.times) - point.seconds for point in line],
-            ],
-            fmt="o--" if is_crowded else "o-",
-            capsize=3,
-            label=counted(workers, "worker") + (" (too few cores)" if is_crowded else ""),
-        )
-    axes.axvline(advice.block_size, color=_OTHER, linestyle=":", label="recommended")
-    sizes = sorted({point.block_size for point in points})
+def plot_times(points: Sequence[Point]) -> Figure:
+    """Time against block size, beside speed-up against workers."""
+    figure = Figure(figsize=(11, 4.4), dpi=130, layout="constrained")
+    times, speedups = figure.subplots(1, 2, width_ratios=(3, 2))
+    _draw_times(times, points)
+    _draw_speedups(speedups, points)
+    for axes in (times, speedups):
+        axes.set_ylim(bottom=0)
+        axes.grid(axis="y", alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False, fontsize=9, ncols=2, loc="lower left")
+    keys = [
+        Line2D([], [], color="black", label=label, **_LINES[divided])
+        for divided, label in ((False, "without division"), (True, "with division"))
+        if any(point.divided == divided for point in points)
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def _draw_times(axes: Axes, points: Sequence[Point]) -> None:
+    sizes = sorted({point.block_size for point in points if not point.auto})
+    ticks: dict[float, str] = {size: format_size(size) for size in sizes}
+    # "auto" has no one size, so it stands apart.
+    auto_at = sizes[-1] * max((sizes[-1] / sizes[0]) ** 0.25, 2) if sizes else 1
+    for number, workers in enumerate(sorted({point.workers for point in points})):
+        ours = [point for point in points if point.workers == workers]
+        label = counted(workers, "worker") + " (too few cores)" * ours[0].crew.is_crowded
+        axes.plot([], [], color=f"C{number}", linewidth=6, label=label)
+        for divided, auto in {(point.divided, point.auto) for point in ours}:
+            line = [point for point in ours if (point.divided, point.auto) == (divided, auto)]
+            axes.errorbar(
+                [auto_at if auto else point.block_size for point in line],
+                [point.seconds for point in line],
+                yerr=[
+                    [point.seconds - min(point.times) for point in line],
+                    [max(point.times) - point.seconds for point in line],
+                ],
+                color=f"C{number}",
+                capsize=3,
+                **_LINES[divided],
+            )
+            ticks |= {auto_at: AUTO} if auto else {}
     axes.set_xscale("log", base=2)
-    axes.set_xticks(sizes, map(format_size, sizes))
+    axes.set_xticks(list(ticks), ticks.values())
     axes.minorticks_off()
-    axes.set_ylim(bottom=0)
     axes.set(xlabel="Block size", ylabel="Seconds (median, quickest and slowest)")
     axes.set_title("Time against block size", loc="left")
-    axes.grid(axis="y", alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    return figure
+
+
+def _draw_speedups(axes: Axes, points: Sequence[Point]) -> None:
+    counts = sorted({point.workers for point in points})
+    axes.plot(counts, [count / counts[0] for count in counts], ":", color=_OTHER, label="ideal")
+    sizes = list(dict.fromkeys(point.size for point in points))
+    for number, size in enumerate(sizes):
+        colour = colormaps["viridis"](0.85 * number / max(len(sizes) - 1, 1))
+        axes.plot([], [], color=colour, linewidth=6, label=name_of(size))
+        ours = [point for point in points if point.size == size]
+        for divided in {point.divided for point in ours}:
+            line = {counts[0]: 1.0} | {
+                it.workers: it.speedup for it in ours if it.divided == divided
+            }
+            axes.plot(list(line), list(line.values()), color=colour, **_LINES[divided])
+    axes.set_xticks(counts)
+    axes.set(xlabel="Workers", ylabel=f"Times as fast as on {counted(counts[0], 'worker')}")
+    axes.set_title("Speed-up against workers", loc="left")
 
 
 def plot_timelines(points: Sequence[Point]) -> Figure:
     """The tasks of a typical run at each block size, on one time axis."""
-    row = widest(points)
+    row = measured(widest(points))
     height = 0.65 + 0.22 * min(row[0].crew.slots, 12)
     figure = Figure(figsize=(10, 0.9 + height * len(row)), dpi=130, layout="constrained")
     panels = figure.subplots(len(row), sharex=True, squeeze=False)[:, 0]

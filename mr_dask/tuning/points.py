@@ -4,9 +4,11 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from mr_dask.core.history import TaskAttempt, without_guests
-from mr_dask.core.sizes import format_size
+from mr_dask.core.sizes import Size, format_size
+from mr_dask.protocol.file_input import AUTO
 from mr_dask.protocol.planning.splitting import busiest_load
 from mr_dask.result import JobResult
 from mr_dask.views.wording import counted, format_seconds
@@ -42,14 +44,32 @@ def choose_crew(hosts: Mapping[str, tuple[str, int, int]], count: int) -> Crew:
     return Crew(chosen, slots, cores)
 
 
+class Place(NamedTuple):
+    """Where a point lies. `size` is a number of bytes, or "auto"."""
+
+    size: Size
+    workers: int
+    divided: bool = False
+
+    def __str__(self) -> str:
+        division = " with division" * self.divided
+        return f"{name_of(self.size)} on {counted(self.workers, 'worker')}{division}"
+
+
+def name_of(size: Size) -> str:
+    return size if isinstance(size, str) else format_size(size)
+
+
 @dataclass(frozen=True, repr=False)
 class Point:
     """The timed runs at one block size and worker count.
 
     Attributes:
+        block_size: For "auto", the longest split that it gave.
         times: Each run's seconds, in the order run.
         typical: The run with the median time, or the quicker of the middle two.
         speedup: Against the fewest workers, at the same block size.
+        same_as: Another size that gives the same splits, and whose runs these are.
     """
 
     block_size: int
@@ -57,12 +77,19 @@ class Point:
     times: Sequence[float]
     typical: JobResult
     speedup: float = 1.0
+    auto: bool = False
+    divided: bool = False
+    same_as: int | None = None
 
     def __str__(self) -> str:
-        return describe_point(self.block_size, self.workers)
+        return str(Place(self.size, self.workers, self.divided))
 
     def __repr__(self) -> str:
         return f"<{self}: {format_seconds(self.seconds)}>"
+
+    @property
+    def size(self) -> Size:
+        return AUTO if self.auto else self.block_size
 
     @property
     def workers(self) -> int:
@@ -95,6 +122,11 @@ class Point:
         return len(self.maps)
 
     @property
+    def divisions(self) -> int:
+        """How many pieces the tasks gave to idle cores."""
+        return sum(task._pieces - 1 for task in self.tasks)
+
+    @property
     def core_utilisation(self) -> float:
         """The tasks' CPU time, as a share of what the cores could have given."""
         cpu_seconds = sum(task.cpu_seconds for task in self.tasks)
@@ -114,13 +146,16 @@ class Point:
         return counters["REMOTE_BYTES"] if is_known else None
 
 
-def describe_point(block_size: int, workers: int) -> str:
-    return f"{format_size(block_size)} on {counted(workers, 'worker')}"
+def measured(points: Sequence[Point]) -> list[Point]:
+    """Those with runs of their own."""
+    return [point for point in points if point.same_as is None]
 
 
 def widest(points: Sequence[Point]) -> list[Point]:
-    """The points with the most workers that all had a core, by rising block size."""
+    """The points with the most workers that all had a core, by rising size and then "auto"."""
+    if not points:
+        return []
     roomy = [point.workers for point in points if not point.crew.is_crowded]
     workers = max(roomy, default=min(point.workers for point in points))
     chosen = [point for point in points if point.workers == workers]
-    return sorted(chosen, key=lambda point: point.block_size)
+    return sorted(chosen, key=lambda point: (point.auto, point.block_size))

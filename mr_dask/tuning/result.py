@@ -16,7 +16,7 @@ from mr_dask.tuning.findings import Findings
 VERSION = 1
 _RUN_FIELDS = (
     "block_size", "workers", "splits", "seconds", "spread", "times", "speedup", "core_utilisation",
-    "remote_bytes",
+    "remote_bytes", "auto", "same_as", "divisions",
 )  # fmt: skip
 
 
@@ -24,15 +24,16 @@ class SweepResult(Findings):
     """A finished sweep. `print` it for the tables."""
 
     def __str__(self) -> str:
-        from mr_dask.tuning.text import tables_and_warnings
+        from mr_dask.tuning.text import warnings_and_tables
 
-        return tables_and_warnings(self)
+        return warnings_and_tables(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def write_report(self, folder: PathLike) -> None:
-        """Write sweep.json, times.png and timelines.png into a local folder."""
+        """Write sweep.html, sweep.json, times.png and timelines.png into a local folder."""
+        from mr_dask.tuning.page import sweep_page
         from mr_dask.tuning.plots import plot_timelines, plot_times
 
         check_report_folder(folder)
@@ -40,7 +41,9 @@ class SweepResult(Findings):
         try:
             path.mkdir(parents=True, exist_ok=True)
             (path / "sweep.json").write_text(json.dumps(self._document(), indent=1) + "\n")
-            plot_times(self.runs, self.recommendation).savefig(path / "times.png")
+            times = plot_times([*self.runs, *self.divided_runs])
+            (path / "sweep.html").write_text(sweep_page(self, times), encoding="utf-8")
+            times.savefig(path / "times.png")
             plot_timelines(self.runs).savefig(path / "timelines.png")
         except OSError as error:
             raise _cannot_write(error.filename or folder, error.strerror) from None
@@ -49,12 +52,17 @@ class SweepResult(Findings):
         return {
             "version": VERSION,
             "job": self.name,
-            "runs": [{name: getattr(run, name) for name in _RUN_FIELDS} for run in self.runs],
+            "runs": list(map(_fields, self.runs)),
+            "divided_runs": list(map(_fields, self.divided_runs)),
             "recommendation": asdict(self.recommendation),
             "warnings": list(self.warnings),
             "predictions": [asdict(prediction) for prediction in self.predictions],
             "checks": [asdict(check) | {"error": check.error} for check in self.checks],
         }
+
+
+def _fields(run: object) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in _RUN_FIELDS}
 
 
 def check_report_folder(folder: PathLike) -> None:

@@ -7,12 +7,17 @@ and serve only to rank the findings and to drop those that are not worth a reade
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
+from typing import TypeAlias
 
 from mr_dask.core.history import JobHistory, TaskAttempt, without_guests
 from mr_dask.core.sizes import KIB, format_size
+from mr_dask.core.why_whole import ONE_REDUCER, how_to_allow
+from mr_dask.views.pieces import busy_cores, duration, on_cores
 from mr_dask.views.wording import Finding, counted, format_seconds, one_line
 
+WORTH_A_MENTION = 0.1  # Of the run's time.
 _TINY_TASK = 0.05  # Seconds.
 _TINY_PARTITION = 16 * KIB
 
@@ -22,7 +27,11 @@ class Work:
     """One job's share of a run."""
 
     result: JobHistory
-    slots: int
+    run: JobHistory
+
+    @property
+    def slots(self) -> int:
+        return self.run._slots
 
     @property
     def maps(self) -> list[TaskAttempt]:
@@ -32,20 +41,31 @@ class Work:
     def reducers(self) -> list[TaskAttempt]:
         return [task for task in self.result.tasks if task.kind == "reduce"]
 
+    def pieces(self, kind: str) -> list[TaskAttempt]:
+        """The winning attempts: one for a whole task, and several for a divided one."""
+        return [it for it in self._on_cores if it.kind == kind and it.status == "won"]
+
+    @cached_property
+    def _on_cores(self) -> list[TaskAttempt]:
+        return list(on_cores(self.result.attempts))
+
+    def idle_cores(self, beside: TaskAttempt) -> float:
+        """On average. They are not counted beside a task that is too short to matter."""
+        if duration(beside) <= WORTH_A_MENTION * self.run.seconds:
+            return 0
+        others = (each for stage in self.run.stages for each in on_cores(stage.attempts))
+        return max(self.slots - busy_cores(others, beside), 0)
+
     def wall_share(self, task_seconds: float, tasks: Sequence[TaskAttempt]) -> float:
         return task_seconds / max(1, min(self.slots, len(tasks)))
 
 
-def duration(attempt: TaskAttempt) -> float:
-    return attempt.end - attempt.start
-
-
 def phase_seconds(tasks: Iterable[TaskAttempt]) -> dict[str, float]:
-    """The tasks' total time in each phase, in the order that the phases run."""
+    """The tasks' total time in each phase that takes a core, in the order that they run."""
     totals = dict.fromkeys(("map", "sort", "fetch", "merge", "reduce"), 0.0)
     for task in tasks:
-        for phase, seconds in task.phases.items():
-            totals[phase] += seconds
+        for phase in totals:
+            totals[phase] += task.phases.get(phase, 0)
     return {phase: seconds for phase, seconds in totals.items() if seconds}
 
 
@@ -58,30 +78,79 @@ def _tail(work: Work, tasks: Sequence[TaskAttempt]) -> float:
     return max(map(duration, tasks)) - work.wall_share(total_seconds(tasks), tasks)
 
 
-def _idle(work: Work, tasks: Sequence[TaskAttempt]) -> float:
-    return work.wall_share(total_seconds(tasks), tasks) - total_seconds(tasks) / work.slots
+def _stragglers(work: Work, kind: str) -> list[tuple[TaskAttempt, float]]:
+    """The piece beside which cores idled longest, if any did, and the time that this lost."""
+    if not (pieces := [each for each in work.pieces(kind) if "wait" not in each.phases]):
+        return []
+    suspects = max(pieces, key=duration), max(pieces, key=lambda piece: piece.end)
+    losses = [(each, duration(each) * work.idle_cores(each) / work.slots) for each in suspects]
+    worst = max(losses, key=lambda loss: loss[1])
+    return [worst] if worst[1] else []
 
 
-def _too_few_splits(work: Work) -> Iterator[Finding]:
-    if 0 < len(work.maps) < work.slots:
-        yield Finding(
-            "Too few splits",
-            f"{counted(len(work.maps), 'map task')} ran on {work.slots:,} cores, so "
-            f"{work.slots - len(work.maps):,} had nothing to do.",
-            'Cut the input smaller: max_split_size="auto" (--max-split-size auto). '
-            "If a file still does not split, `mr-dask plan` says why.",
-            _idle(work, work.maps),
-        )
+def _ran_alone(work: Work, task: TaskAttempt) -> str:
+    name = f"Map {task.index} ({task.source})" if task.kind == "map" else f"Reducer {task.index}"
+    if task._pieces > 1:
+        name = f"A piece of {name[0].lower()}{name[1:]}"
+    return (
+        f"{name} took {format_seconds(duration(task))}, while the cluster was "
+        f"{work.idle_cores(task) / work.slots:.0%} idle."
+    )
 
 
-def _too_few_reducers(work: Work) -> Iterator[Finding]:
-    if 0 < len(work.reducers) < work.slots:
-        yield Finding(
-            "Too few reducers",
-            f"{counted(len(work.reducers), 'reducer')} ran on {work.slots:,} cores.",
-            f"Set num_reducers={work.slots} (--reducers {work.slots}) or more.",
-            _idle(work, work.reducers),
-        )
+def left_whole(work: Work) -> Iterator[Finding]:
+    for kind, noun in (("map", "map"), ("reduce", "reducer")):
+        for task, lost in _stragglers(work, kind):
+            if reason := task._why_whole:
+                yield Finding(
+                    f"A {noun} was left whole",
+                    f"{_ran_alone(work, task)} It was not divided, since {reason}.",
+                    f"{how_to_allow(reason)} {_how_else_to_share(work, task)}",
+                    lost,
+                )
+
+
+def _how_else_to_share(work: Work, task: TaskAttempt) -> str:
+    if task.kind == "map":
+        size = 'max_split_size="auto" (--max-split-size auto)'
+        if len(work.maps) >= work.slots:
+            size = "a lower max_split_size (--max-split-size)"
+        return f"Or cut the input smaller, with {size}; `mr-dask plan` says if it splits."
+    if len(work.reducers) < work.slots or task._why_whole == ONE_REDUCER:
+        return f"Or set num_reducers={work.slots} (--reducers {work.slots}) or more."
+    return "Or use more reducers."
+
+
+def _nowhere_to_cut(work: Work) -> Iterator[Finding]:
+    """Cores idled beside a task that was free to divide, so no split size would have helped."""
+    for task, lost in _stragglers(work, "map"):
+        if not task._why_whole:
+            yield Finding(
+                "A slow map task",
+                f"{_ran_alone(work, task)} A task is divided only between records or batches.",
+                "If a few of those are costly, break them up. "
+                f"If its worker, {task.worker}, is slow, set speculative=True (--speculative).",
+                lost,
+            )
+    for task, lost in _stragglers(work, "reduce"):
+        if not task._why_whole and not any(_skew(work)):
+            evidence, remedy = _hot_key(task) or (
+                "A task is divided only between keys.",
+                "If a few keys are costly, add a salt to them, and join the results in a second job.",
+            )
+            yield Finding("A slow reducer", f"{_ran_alone(work, task)} {evidence}", remedy, lost)
+
+
+def _hot_key(task: TaskAttempt) -> tuple[str, str] | None:
+    """Evidence and a remedy, if one key has most of the task's values."""
+    key, values = max(task.heaviest_keys, key=lambda pair: pair[1], default=("", 0))
+    if values <= task.counters.get("REDUCE_INPUT_RECORDS", 0) / 2:
+        return None
+    return (
+        f"The key {one_line(key, 60)} alone has {counted(values, 'value')}.",
+        "More reducers cannot divide one key. Add a combiner, or add a salt to that key "
+        "and join the partial results in a second job.",
+    )
 
 
 def _skew(work: Work) -> Iterator[Finding]:
@@ -95,37 +164,12 @@ def _skew(work: Work) -> Iterator[Finding]:
         f"Reducer {slowest.index} took {format_seconds(duration(slowest))} for "
         f"{format_size(slowest.input_bytes)}, while a typical one had {format_size(others)}."
     )
-    remedy = "Spread the keys with another partitioner, or use more reducers."
-    key, values = max(slowest.heaviest_keys, key=lambda pair: pair[1], default=("", 0))
-    if values > slowest.counters.get("REDUCE_INPUT_RECORDS", 0) / 2:
-        evidence += f" The key {one_line(key, 60)} alone has {counted(values, 'value')}."
-        remedy = (
-            "More reducers cannot divide one key. Add a combiner, or add a salt to that key "
-            "and join the partial results in a second job."
-        )
-    yield Finding("Skew", evidence, remedy, _tail(work, work.reducers))
-
-
-def _slow_map(work: Work) -> Iterator[Finding]:
-    if len(work.maps) < 2:
-        return
-    slowest = max(work.maps, key=duration)
-    others = [task for task in work.maps if task is not slowest]
-    typical = median(map(duration, others))
-    if duration(slowest) < 2 * typical:
-        return
-    is_large = slowest.input_bytes > 1.5 * median(task.input_bytes for task in others)
-    yield Finding(
-        "Uneven splits" if is_large else "A slow map task",
-        f"Map {slowest.index} ({slowest.source}) took {format_seconds(duration(slowest))}, "
-        f"while a typical one took {format_seconds(typical)}.",
-        "Lower max_split_size (--max-split-size). If the file does not split, "
-        "`mr-dask plan` says why."
-        if is_large
-        else "If its records are costly, lower max_split_size (--max-split-size) to spread them. "
-        f"If its worker, {slowest.worker}, is slow, set speculative=True (--speculative).",
-        _tail(work, work.maps),
-    )
+    seconds = _tail(work, work.pieces("reduce"))
+    if hot := _hot_key(slowest):
+        yield Finding("Skew", f"{evidence} {hot[0]}", hot[1], seconds)
+    elif slowest._why_whole:  # Otherwise division spreads its keys.
+        remedy = "Spread the keys with another partitioner, or use more reducers."
+        yield Finding("Skew", evidence, remedy, seconds)
 
 
 def _spills(work: Work) -> Iterator[Finding]:
@@ -149,11 +193,12 @@ def _no_combiner(work: Work) -> Iterator[Finding]:
     values, keys = counters["REDUCE_INPUT_RECORDS"], counters["REDUCE_INPUT_GROUPS"]
     could_shrink = keys and values > 10 * keys * max(1, len(work.maps))
     if could_shrink and counters["REDUCE_OUTPUT_RECORDS"] < values / 10:
+        reducers = work.pieces("reduce")
         yield Finding(
             "A large shuffle",
             f"{values:,} values were shuffled for only {counted(keys, 'key')}.",
             "If the reducer can work from partial results, add a combiner, such as Sum().",
-            work.wall_share(total_seconds(work.reducers), work.reducers) / 2,
+            work.wall_share(total_seconds(reducers), reducers) / 2,
         )
 
 
@@ -182,11 +227,12 @@ def _repeated_work(work: Work) -> Iterator[Finding]:
         )
 
 
-CHECKS: Sequence[Callable[[Work], Iterator[Finding]]] = (
-    _too_few_splits,
-    _too_few_reducers,
+Check: TypeAlias = Callable[[Work], Iterator[Finding]]
+
+CHECKS: Sequence[Check] = (
     _skew,
-    _slow_map,
+    left_whole,
+    _nowhere_to_cut,
     _spills,
     _no_combiner,
     _tiny_tasks,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from mr_dask.core.sizes import MIB, format_size
+from mr_dask.core.why_whole import how_to_allow
 from mr_dask.protocol.file_split import file_splits
 from mr_dask.protocol.planning.plan import Plan
 from mr_dask.protocol.planning.splitting import SLOP, FileLayout, busiest_load
@@ -34,6 +35,11 @@ def is_combined(plan: Plan) -> bool:
 
 def explanations(plan: Plan) -> list[str]:
     notes = [*_split_sizes(plan), *_whole_files(plan)]
+    if _leaves_cores_idle(plan) and not (plan._why_whole or _unsplittable(plan)):
+        notes.append(
+            "The splits alone would leave cores idle, so running maps will be divided among "
+            "them, unless the mapper turns out to keep state. No setting is needed."
+        )
     if plan.estimated:
         notes.append("A ~ marks an estimate: a run scans those files, and may cut them elsewhere.")
     return notes
@@ -78,19 +84,43 @@ def _busy_share(plan: Plan) -> float:
     return sum(lengths) / (busiest_load(lengths, plan.parallelism) * plan.parallelism)
 
 
+def _leaves_cores_idle(plan: Plan) -> bool:
+    return any(split.length for split in plan.splits) and _busy_share(plan) < _BUSY_ENOUGH
+
+
 def _idle_cores(plan: Plan) -> Iterator[Finding]:
-    if (busy := _busy_share(plan)) >= _BUSY_ENOUGH:
+    if not _leaves_cores_idle(plan):
         return
-    evidence = f"They would be busy for about {busy:.0%} of the map phase"
+    evidence = f"They would be busy for about {_busy_share(plan):.0%} of the map phase"
     if (unused := plan.parallelism - len(plan.splits)) > 0:
         evidence += f", and {unused:,} of {plan.parallelism:,} would get no split"
-    yield Finding("Cores would idle", f"{evidence}.", _how_to_cut_smaller(plan))
+    remedy = _how_to_cut_smaller(plan)
+    if reason := plan._why_whole:
+        evidence += f". A map will not be divided, since {reason}."
+        yield Finding("Cores would idle", evidence, f"{remedy} {how_to_allow(reason)}")
+    elif _unsplittable(plan):
+        evidence += (
+            ". A file that is read from its start is divided only if its format allows "
+            "that, and mapping costs more than reading."
+        )
+        yield Finding("Cores may idle", evidence, remedy)
+
+
+def _layout_of_largest_split(plan: Plan) -> FileLayout | None:
+    paths = {part.path for part in file_splits([plan.launch_order[0]])}
+    return next((layout for layout in plan._layouts if layout.file.path in paths), None)
+
+
+def _unsplittable(plan: Plan) -> bool:
+    """Whether the largest split is one file that every piece would read from its start."""
+    layout = _layout_of_largest_split(plan)
+    if layout is None or len(file_splits([plan.launch_order[0]])) > 1:
+        return False
+    return bool(layout.whole_reason or (layout.file.compression and layout.split_count == 1))
 
 
 def _how_to_cut_smaller(plan: Plan) -> str:
-    paths = {part.path for part in file_splits([plan.launch_order[0]])}
-    layout = next((layout for layout in plan._layouts if layout.file.path in paths), None)
-    if layout is None:
+    if (layout := _layout_of_largest_split(plan)) is None:
         return "Have the input format make more splits, of more even sizes."
     if layout.whole_reason:
         codec = ", or uncompressed, or as gzip or bz2" if layout.file.compression else ""
@@ -111,7 +141,9 @@ def _tiny_splits(plan: Plan) -> Iterator[Finding]:
         remedy = "Let them share splits, with CombineFileInputFormat (--combine)."
         yield Finding("The files are tiny", evidence, remedy)
     else:
-        remedy = "Unless the mapper is slow, choose a larger split size."
+        remedy = "Choose a larger split size."
+        if plan._why_whole:
+            remedy = "Unless the mapper is slow, choose a larger split size."
         yield Finding("The splits are tiny", evidence, remedy)
 
 

@@ -13,8 +13,9 @@ from mr_dask.core.sizes import format_size
 from mr_dask.core.version import VERSION
 from mr_dask.storage.location import PathLike, locate, redact
 from mr_dask.views.bottlenecks import find_bottlenecks, find_risks, overall_verdict
-from mr_dask.views.checks import Work, duration, phase_seconds
+from mr_dask.views.checks import phase_seconds
 from mr_dask.views.html import render
+from mr_dask.views.pieces import duration
 from mr_dask.views.summary import headline, key_figures
 from mr_dask.views.timeline import NamedAttempt, lay_out, named_attempts
 
@@ -71,7 +72,7 @@ def _contents(result: JobHistory) -> dict[str, Any]:
 
 
 def _section(result: JobHistory) -> JobSection:
-    reducers = Work(result, result._slots).reducers
+    reducers = [task for task in result.tasks if task.kind == "reduce"]
     keys = ((key, values, task.index) for task in reducers for key, values in task.heaviest_keys)
     return JobSection(
         result,

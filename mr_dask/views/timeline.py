@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from mr_dask.core.history import JobHistory, TaskAttempt
+from mr_dask.views.pieces import on_cores
 from mr_dask.views.wording import counted, format_seconds
 
 # Neighbours too thin to point at share a bar, so the page's size does not grow with the job's.
@@ -34,6 +35,8 @@ class Bar:
         seconds = format_seconds(self.end - self.start)
         if self.attempts > 1:
             return f"{counted(self.attempts, 'attempt')} in {seconds}, from {name}"
+        if "wait" in attempt.phases:
+            return f"{name}: {seconds}, on one side of a wait for the others\n{attempt.source}"
         return f"{name}: {attempt.status} after {seconds}\n{attempt.source}"
 
 
@@ -45,21 +48,24 @@ class Timeline:
     styles: list[str]
 
 
-def named_attempts(result: JobHistory) -> Iterator[NamedAttempt]:
-    """Every attempt of the whole chain."""
+def named_attempts(
+    result: JobHistory, choose: Callable[[Sequence[TaskAttempt]], Iterable[TaskAttempt]] = iter
+) -> Iterator[NamedAttempt]:
+    """The attempts of the whole chain, as `choose` gives each job's."""
     stages = result.stages
     for number, stage in enumerate(stages, 1):
         job = f"job {number}, " if len(stages) > 1 else ""
-        for attempt in stage.attempts:
-            again = f", attempt {attempt.attempt}" if attempt.attempt else ""
-            yield NamedAttempt(f"{job}{attempt.kind} {attempt.index}{again}", attempt)
+        for each in choose(stage.attempts):
+            piece = f", piece {each._piece + 1} of {each._pieces}" if each._pieces > 1 else ""
+            again = f", attempt {each.attempt}" if each.attempt else ""
+            yield NamedAttempt(f"{job}{each.kind} {each.index}{piece}{again}", each)
 
 
-def lay_out(result: JobHistory) -> Timeline:
-    attempts = [named for named in named_attempts(result) if not named.attempt._is_guest]
-    attempts.sort(key=lambda named: named.attempt.start)
-    seconds = max(result.seconds, 0.001, *(attempt.end for _, attempt in attempts))
-    lanes: dict[str, list[list[NamedAttempt]]] = defaultdict(list)
+def lay_out(result: JobHistory, seconds: float = 0, workers: Iterable[str] = ()) -> Timeline:
+    """The axis spans at least `seconds`, and each of `workers` has a lane even if it was idle."""
+    attempts = sorted(named_attempts(result, on_cores), key=lambda named: named.attempt.start)
+    seconds = max(seconds, result.seconds, 0.001, *(attempt.end for _, attempt in attempts))
+    lanes: dict[str, list[list[NamedAttempt]]] = defaultdict(list, {name: [[]] for name in workers})
     for named in attempts:
         _free_lane(lanes[named.attempt.worker], named.attempt.start).append(named)
     lane_count = max(1, sum(map(len, lanes.values())))
@@ -74,14 +80,16 @@ def lay_out(result: JobHistory) -> Timeline:
 
 def _free_lane(lanes: list[list[NamedAttempt]], start: float) -> list[NamedAttempt]:
     for lane in lanes:
-        if lane[-1].attempt.end <= start:
+        if not lane or lane[-1].attempt.end <= start:
             return lane
     lanes.append([])
     return lanes[-1]
 
 
 def _style(attempt: TaskAttempt) -> str:
-    return attempt.kind if attempt.status == "won" else attempt.status
+    if attempt.status != "won":
+        return attempt.status
+    return f"{attempt.kind} piece" if attempt._piece else attempt.kind
 
 
 def _bars(lane: Sequence[NamedAttempt], thin: float) -> list[Bar]:

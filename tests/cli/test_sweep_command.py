@@ -12,14 +12,16 @@ def text(tmp_path):
 
 
 def test_the_table_goes_to_stdout_and_progress_to_stderr(text, tmp_path):
-    options = ["--block-sizes", "2KiB, 8KiB", "--workers", "1", "--repeats", "1"]
+    options = ["--block-sizes", "2KiB, 8KiB, auto", "--workers", "1", "--repeats", "1"]
     ran = mr_dask("sweep", "wordcount", "--input", text, *options, "--report", str(tmp_path / "r"))
     assert ran.code == 0, ran.err
     assert "Recommended block size" in ran.out
     assert "[4/4]" in ran.err
     assert "[4/4]" not in ran.out
     runs = json.loads((tmp_path / "r" / "sweep.json").read_text())["runs"]
-    assert [(run["block_size"], run["splits"]) for run in runs] == [(2048, 4), (8192, 1)]
+    assert [(run["block_size"], run["splits"]) for run in runs] == [(2048, 4), (8192, 1), (8192, 1)]
+    assert [run["auto"] for run in runs] == [False, False, True]
+    assert "sweep.html" in ran.err
 
 
 def test_a_shells_glob_is_read_and_the_table_outlives_a_report_that_fails(text, tmp_path):

@@ -24,6 +24,15 @@ def waves(kind, count, seconds, start=0):
     return [attempt(kind, index, at, at + seconds) for index, at in enumerate(starts)]
 
 
+def divided(kind, start, end, wait):
+    """One task in two pieces. The first waits for the second, and then takes 1 s to join it."""
+    phases = {kind: end - start - wait, "wait": wait}
+    return [
+        attempt(kind, 0, start, end, phases=phases, _pieces=2),
+        attempt(kind, 0, start + 1, end - 1, worker="worker-1", _piece=1, _pieces=2),
+    ]
+
+
 def result_of(attempts, counters=(), **changes):
     fields = {
         "name": "job",

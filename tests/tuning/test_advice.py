@@ -1,11 +1,14 @@
-from support.sweeps import grid
+from dataclasses import replace
+
+from support.sweeps import grid, simulated
 
 from mr_dask.core.sizes import MIB
 from mr_dask.tuning.advice import find_warnings, recommend
+from mr_dask.tuning.points import Place
 
 
 def warnings_of(points, odd=()):
-    places = [(point.block_size, point.workers) for point in points]
+    places = [Place(point.block_size, point.workers) for point in points]
     return list(find_warnings(points, {place: int(place in odd) for place in places}))
 
 
@@ -34,7 +37,7 @@ def test_a_clean_sweep_has_no_warning():
 
 
 def test_the_point_with_another_result_is_named():
-    (warning,) = warnings_of(grid(), odd=[(128 * MIB, 2)])
+    (warning,) = warnings_of(grid(), odd=[Place(128 * MIB, 2)])
     assert "128 MiB on 2 workers gave other pairs than 1 MiB on 1 worker" in warning
 
 
@@ -43,9 +46,25 @@ def test_sizes_that_change_nothing_are_warned_of():
     assert "the same 1 split" in warning
 
 
-def test_unsteady_times_are_warned_of():
-    (warning,) = warnings_of(grid(jitter=(1, 1, 2)))
-    assert "Times vary" in warning
+def test_unsteady_times_are_warned_of_before_all_else():
+    first, second = warnings_of(grid(jitter=(1, 1, 2)), odd=[Place(MIB, 2)])
+    assert "Times vary" in first
+    assert "Results differ" in second
+
+
+def test_division_that_matches_the_best_size_makes_tuning_needless():
+    divided = replace(simulated(10, 2), block_size=512 * MIB, divided=True)
+    advice = recommend(grid(blocks_mib=(10, 512)), [divided])
+    assert advice.block_size == 10 * MIB
+    assert "512 MiB took 3.9 s. A smaller block size would gain little" in advice.with_division
+
+
+def test_division_that_does_not_help_is_explained():
+    point = replace(simulated(512, 2), divided=True)
+    point.typical.attempts[0] = replace(point.typical.attempts[0], _why_whole="f changes seen")
+    verdict = recommend(grid(blocks_mib=(10, 512)), [point]).with_division
+    assert "1.75 times the best" in verdict
+    assert "since f changes seen. If no result depends" in verdict
 
 
 def test_an_input_too_small_to_predict_from_is_warned_of():

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 from support.sweeps import REDUCERS, grid, simulated
 
-from mr_dask.core.sizes import GIB, MIB
+from mr_dask.core.sizes import MIB
 from mr_dask.tuning.model import check, fittable, predict
 
-TIB = 1024 * GIB
+TENFOLD = 3000 * MIB
 
 
 def predictions(points, launch=0.001, reducers=REDUCERS, max_splits=1_000_000):
@@ -15,8 +15,8 @@ def predictions(points, launch=0.001, reducers=REDUCERS, max_splits=1_000_000):
 
 
 def test_a_larger_job_is_predicted_as_the_same_machines_would_run_it():
-    prediction = predictions(grid())[10 * GIB, 10]
-    truth = simulated(prediction.block_size // MIB, 10, total_mib=10 * 1024)
+    prediction = predictions(grid())[TENFOLD, 8]
+    truth = simulated(prediction.block_size // MIB, 8, total_mib=3000)
     assert prediction.seconds == pytest.approx(truth.seconds, rel=0.02)
 
 
@@ -44,24 +44,36 @@ def test_a_lone_point_cannot_be_checked():
     assert list(check([simulated(10, 1)], 0.001)) == []
 
 
-def test_a_slow_driver_calls_for_larger_blocks_on_a_large_cluster():
-    quick, slow = (predictions(grid(), launch)[TIB, 1000] for launch in (0.00001, 0.01))
+def test_nothing_is_predicted_far_beyond_what_was_measured():
+    found = predictions(grid(), launch=1).values()
+    assert max(one.input_bytes for one in found) == TENFOLD
+    assert max(one.workers for one in found) == 8
+    assert max(one.block_size for one in found) == 128 * MIB
+
+
+def test_a_slow_driver_calls_for_larger_blocks():
+    quick, slow = (predictions(grid(), launch)[TENFOLD, 8] for launch in (0.00001, 0.2))
     assert slow.block_size > quick.block_size
-    assert slow.seconds >= 0.01 * TIB / slow.block_size
+    assert slow.seconds >= 0.2 * TENFOLD / slow.block_size
 
 
 def test_a_size_between_those_tried_can_be_the_best():
-    best = predictions(grid(blocks_mib=(1, 128)), launch=0.005)[10 * GIB, 1000]
+    best = predictions(grid(blocks_mib=(1, 128)), launch=0.005)[600 * MIB, 8]
     assert MIB < best.block_size < 128 * MIB
 
 
-def test_too_few_reducers_hold_back_a_large_cluster():
-    few, many = (predictions(grid(), reducers=count)[TIB, 1000] for count in (1, 1000))
-    assert few.seconds > 100 * many.seconds
+def test_too_few_reducers_hold_back_a_larger_cluster():
+    few, many = (predictions(grid(), reducers=count)[TENFOLD, 8] for count in (1, 8))
+    assert few.seconds - many.seconds == pytest.approx(12 * 7 / 8, rel=0.02)
 
 
 def test_no_prediction_uses_more_splits_than_a_job_may_have():
-    assert predictions(grid(), 0, max_splits=200_000)[100 * TIB, 1000].block_size == GIB
+    assert predictions(grid(), 0, max_splits=30)[TENFOLD, 8].block_size == 128 * MIB
+
+
+def test_a_size_that_shares_anothers_runs_cannot_vouch_for_it():
+    point = simulated(512, 1)
+    assert fittable([point, replace(point, block_size=1024 * MIB, same_as=512 * MIB)]) == [point]
 
 
 def test_crowded_points_are_not_fitted():

@@ -2,14 +2,18 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from dataclasses import replace
 
 import pytest
+from support.pages import MARKUP, Page
 
 from mr_dask import BlockLocation, Job, OutputFormat, Sum, task_context
 from mr_dask.cluster.client.local import local_cluster
+from mr_dask.compile import compile_job
 from mr_dask.core.errors import ClusterError, JobFailedError, OutputError, UsageError
+from mr_dask.core.sizes import GIB, KIB, MIB
 from mr_dask.description import in_order
 from mr_dask.examples.wordcount import count_words
 from mr_dask.formats import (
@@ -20,7 +24,9 @@ from mr_dask.formats import (
     TextInputFormat,
     TextOutputFormat,
 )
-from mr_dask.tuning.measuring import with_block_size
+from mr_dask.tasks.division.rules import why_whole
+from mr_dask.tuning.outputs import discarding, fingerprinting
+from mr_dask.tuning.sizes import fitting_sizes, with_block_size
 from mr_dask.tuning.sweep import sweep
 
 
@@ -67,7 +73,10 @@ def test_a_sweep_reports_every_point_and_leaves_only_its_report(job, client, tmp
     assert runs[2]["speedup"] == result.runs[2].speedup == runs[0]["seconds"] / runs[2]["seconds"]
     assert stored["recommendation"]["block_size"] == result.recommendation.block_size
     largest = stored["predictions"][-1]
-    assert (largest["workers"], largest["input_bytes"]) == (1000, 100 << 40)
+    assert (largest["workers"], largest["input_bytes"]) == (
+        4 * result.recommendation.workers,
+        160 * KIB,
+    )
     assert "Predictions, not measurements" in str(result)
     assert not differing(result)
     for plot in ("times.png", "timelines.png"):
@@ -76,7 +85,71 @@ def test_a_sweep_reports_every_point_and_leaves_only_its_report(job, client, tmp
 
     lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("[")]
     rounds = [line.partition("] ")[2].partition(":")[0] for line in lines]
-    assert rounds == ["Warm-up"] * 4 + ["Round 1"] * 4 + ["Round 2"] * 4
+    assert rounds == ["Warm-up"] * 6 + ["Round 1"] * 6 + ["Round 2"] * 6
+
+
+def slowly(offset, line):
+    time.sleep(0.0005)
+    yield line[:6], 1
+
+
+def test_runs_are_undivided_and_the_page_shows_division_beside_them(job, client, tmp_path):
+    slow = replace(job, mapper=slowly, name=MARKUP)
+    result = sweep(slow, "1MiB", 2, scheduler=client, repeats=1, report=tmp_path)
+    (whole,), (divided,) = result.runs, result.divided_runs
+    assert whole.divisions == whole.typical.counters["TASK_DIVISIONS"] == 0
+    assert divided.divisions == divided.typical.counters["TASK_DIVISIONS"] > 0
+    assert divided.splits == whole.splits == 1
+    assert not differing(result)
+    stored = json.loads((tmp_path / "sweep.json").read_text())
+    assert [run["divisions"] for run in stored["divided_runs"]] == [divided.divisions]
+    page = Page(html := (tmp_path / "sweep.html").read_text(encoding="utf-8"))
+    assert "svg" in page.tags
+    assert not page.tags & {"script", "img", "link"}
+    assert MARKUP in page.text
+    assert "1 MiB on 2 workers with division" in page.text
+    for drawn in ("Time against block size", "Speed-up against workers", "map 0, piece 2 of"):
+        assert drawn in html
+
+
+def test_a_job_that_may_not_divide_is_measured_only_whole(job, client):
+    result = sweep(replace(job, divide=False), "1MiB", 2, scheduler=client, repeats=1)
+    assert not result.divided_runs
+    assert "division" not in str(result)
+
+
+def test_sizes_with_the_same_splits_are_measured_once_and_auto_is_a_size(job, client, capsys):
+    sizes = ["auto", "8KiB", "1MiB", "2MiB"]
+    result = sweep(replace(job, divide=False), sizes, [1, 2], scheduler=client, repeats=1)
+    assert [(run.size, run.splits, run.same_as) for run in result.runs] == [
+        *[(8 * KIB, 2, None), (MIB, 1, None), (2 * MIB, 1, MIB), ("auto", 1, MIB)],
+        *[(8 * KIB, 2, None), (MIB, 1, None), (2 * MIB, 1, MIB), ("auto", 2, 8 * KIB)],
+    ]
+    assert [run.block_size for run in result.runs if run.auto] == [16 * KIB, 8 * KIB]
+    assert result.runs[2].times == result.runs[1].times
+    assert capsys.readouterr().err.count("Round 1") == 4
+    assert str(result).startswith("Warning: ")
+
+
+@pytest.mark.parametrize(
+    ("lengths", "sizes"),
+    [
+        ([40 * MIB], [512 * KIB, 2 * MIB, 16 * MIB, 64 * MIB]),
+        ([100 * GIB], [16 * MIB, 64 * MIB, 256 * MIB, GIB]),
+        ([3000] * 500, [4 * KIB]),
+        ([0], [KIB]),
+    ],
+)
+def test_the_default_sizes_fit_the_input(tmp_path, lengths, sizes):
+    for number, length in enumerate(lengths):
+        with (tmp_path / str(number)).open("wb") as file:
+            file.truncate(length)
+    assert fitting_sizes(Job(TextInputFormat(tmp_path)), 2) == [*sizes, "auto"]
+
+
+def test_a_sweep_given_no_sizes_tries_those_that_fit(job, client):
+    result = sweep(job, workers=1, scheduler=client, repeats=1)
+    assert [run.size for run in result.runs] == [KIB, 2 * KIB, 8 * KIB, 16 * KIB, "auto"]
 
 
 def test_a_sweep_uses_some_workers_and_leaves_the_cluster_as_it_was(job, client):
@@ -104,6 +177,19 @@ def test_an_output_that_is_not_files_is_never_opened(job, client):
 
     point = quick(replace(job, output=Database()), client).runs[0]
     assert point.typical.counters["REDUCE_OUTPUT_RECORDS"] == 1074
+
+
+@pytest.mark.parametrize("stand_in", [discarding, fingerprinting])
+def test_a_stand_in_lets_tasks_divide_only_where_the_real_output_would(job, stand_in):
+    class Database(OutputFormat):
+        create_record_writer = None
+
+    def reason(output):
+        program = compile_job(replace(job, output=stand_in(output)))
+        return why_whole(program, program.stages[-1])
+
+    assert [reason(job.output), reason(None)] == [None, None]
+    assert reason(Database()) == "its output is not files"
 
 
 @pytest.mark.parametrize("kind", [TextOutputFormat, ParquetOutputFormat])

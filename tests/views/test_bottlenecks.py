@@ -1,6 +1,7 @@
 import pytest
-from support.results import attempt, result_of, waves
+from support.results import attempt, divided, result_of, waves
 
+from mr_dask.core.why_whole import DIVIDE_IS_OFF, MOSTLY_READING, ONE_REDUCER
 from mr_dask.views.bottlenecks import find_bottlenecks, overall_verdict
 
 MAPS = waves("map", 4, 5)
@@ -11,7 +12,7 @@ def titles(result):
     return [finding.title for finding in find_bottlenecks(result)]
 
 
-def skewed(values):
+def skewed(values, why_whole=None):
     heavy = attempt(
         "reduce",
         1,
@@ -20,6 +21,7 @@ def skewed(values):
         input_bytes=50 << 20,
         counters={"REDUCE_INPUT_RECORDS": 1000},
         heaviest_keys=[("'the'", values)],
+        _why_whole=why_whole,
     )
     return result_of([*MAPS, REDUCERS[0], heavy])
 
@@ -33,10 +35,8 @@ def test_an_even_run_has_no_bottleneck_and_its_longest_phase_is_named():
 @pytest.mark.parametrize(
     ("title", "remedy", "attempts"),
     [
-        ("Too few splits", "--max-split-size", [attempt("map", 0, 0, 30)]),
-        ("Too few reducers", "--reducers 2", [*MAPS, attempt("reduce", 0, 10, 30)]),
         ("A slow map task", "speculative", [*MAPS, attempt("map", 4, 10, 60)]),
-        ("Uneven splits", "mr-dask plan", [*MAPS, attempt("map", 4, 0, 60, input_bytes=9 << 20)]),
+        ("A slow reducer", "salt", [*MAPS, attempt("reduce", 0, 10, 30)]),
         ("Too many small splits", "--combine", [attempt("map", n, n, n + 0.01) for n in range(99)]),
         ("Repeated work", "logs", [*MAPS, attempt("map", 0, 0, 9, status="lost")]),
     ],
@@ -47,6 +47,36 @@ def test_each_bottleneck_is_named_alone_with_its_remedy(title, remedy, attempts)
     assert remedy in finding.remedy
 
 
+@pytest.mark.parametrize(
+    ("kind", "earlier", "reason", "remedies"),
+    [
+        ("map", 0, "f changes seen", ["divide=True", "--max-split-size auto"]),
+        ("map", 2, DIVIDE_IS_OFF, ["Leave out divide=False", "a lower max_split_size"]),
+        ("map", 0, MOSTLY_READING, ["several files"]),
+        ("reduce", 0, ONE_REDUCER, ["divide=True", "--reducers 2"]),
+    ],
+)
+def test_idle_cores_beside_a_whole_task_get_its_reason_and_remedy(kind, earlier, reason, remedies):
+    last = attempt(kind, earlier, 5 * earlier, 5 * earlier + 10, _why_whole=reason)
+    (finding,) = find_bottlenecks(result_of([*waves(kind, earlier, 10), last]))
+    assert "left whole" in finding.title
+    assert f"the cluster was 50% idle. It was not divided, since {reason}." in finding.evidence
+    assert all(remedy in finding.remedy for remedy in remedies)
+    assert finding.seconds == 5
+
+
+def test_a_whole_task_is_no_bottleneck_while_another_job_keeps_the_cores_busy():
+    first, second = (attempt("map", n, 0, 10, _why_whole=DIVIDE_IS_OFF) for n in range(2))
+    assert titles(result_of([second], _earlier=[result_of([first])])) == []
+
+
+def test_one_task_that_was_divided_among_the_cores_gets_no_advice():
+    pieces = divided("map", 0, 30, wait=1)
+    result = result_of(pieces, tasks=pieces[:1])
+    assert titles(result) == []
+    assert "100%, went to the map phase" in overall_verdict(result).evidence
+
+
 def test_skew_from_one_key_names_the_key_and_does_not_advise_more_reducers():
     (finding,) = find_bottlenecks(skewed(900))
     assert finding.title == "Skew"
@@ -54,9 +84,10 @@ def test_skew_from_one_key_names_the_key_and_does_not_advise_more_reducers():
     assert "salt" in finding.remedy
 
 
-def test_skew_from_many_keys_blames_the_partitioner():
-    (finding,) = find_bottlenecks(skewed(10))
-    assert "partitioner" in finding.remedy
+def test_skew_from_many_keys_blames_the_partitioner_only_if_division_cannot_spread_them():
+    skew, _ = find_bottlenecks(skewed(10, DIVIDE_IS_OFF))
+    assert "partitioner" in skew.remedy
+    assert "Skew" not in titles(skewed(10))
 
 
 @pytest.mark.parametrize(("spilled", "expected"), [(100, []), (300, ["Spills"])])
@@ -74,7 +105,7 @@ def test_many_values_for_few_keys_suggest_a_combiner():
 def test_the_costliest_finding_comes_first_and_names_its_job_in_a_chain():
     first = result_of([attempt("map", 0, 0, 20)], name="parse")
     last = result_of([attempt("reduce", 0, 20, 80)], name="rank", _earlier=[first])
-    assert titles(last) == ["Too few reducers in rank", "Too few splits in parse"]
+    assert titles(last) == ["A slow reducer in rank", "A slow map task in parse"]
 
 
 def test_short_and_failed_runs_get_no_advice():

@@ -60,7 +60,7 @@ def test_the_page_has_each_section_and_the_remedy(tmp_path):
     sections = (
         "Timeline,Time by phase,Partition sizes,Heaviest keys,Counters,Errors,Skipped records"
     )
-    for expected in (*sections.split(","), "Too few splits", "--max-split-size auto"):
+    for expected in (*sections.split(","), "A slow map task", "--speculative"):
         assert expected in text
 
 

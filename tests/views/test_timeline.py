@@ -1,5 +1,5 @@
 import pytest
-from support.results import attempt, result_of, waves
+from support.results import attempt, divided, result_of, waves
 
 from mr_dask.views.timeline import lay_out
 
@@ -11,6 +11,14 @@ def test_attempts_that_overlap_on_one_worker_get_their_own_lanes():
         [(0, 4)],
         [(1, 2), (2, 5)],
     ]
+
+
+def test_pieces_are_marked_and_one_that_waits_for_the_others_leaves_its_lane_free():
+    attempts = [*divided("reduce", 0, 10, wait=5), attempt("reduce", 2, 5, 8)]
+    workers = lay_out(result_of(attempts)).workers
+    (lane,), ((piece,),) = workers.values()
+    assert [(bar.start, bar.end) for bar in lane] == [(0, 4), (5, 8), (9, 10)]
+    assert (piece.style, piece.first.name) == ("reduce piece", "reduce 0, piece 2 of 2")
 
 
 def test_thin_bars_merge_without_losing_an_attempt_or_hiding_a_failure():

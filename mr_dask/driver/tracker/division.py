@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from mr_dask.core.why_whole import OTHER_RECORDS
 from mr_dask.driver.tracker.events import Divide, Proceed, Rejoined
 from mr_dask.driver.tracker.state import (
     AttemptState,
@@ -31,8 +32,6 @@ _REST_WHEN_WHOLE_SECONDS = 2
 _FIRST_ESTIMATE_SECONDS = 1
 _ESTIMATE_SECONDS = 3
 _SECONDS_PER_WANTED_SLOT = 2
-
-_OTHER_RECORDS = "its reader does not give the same records each time"
 
 
 class Dividing:
@@ -121,7 +120,7 @@ class Dividing:
         for before, after in itertools.pairwise(pieces):
             outcomes = [piece.winner and piece.winner.outcome for piece in (before, after)]
             if outcomes[0] and outcomes[1] and outcomes[0].seams[1] != outcomes[1].seams[0]:
-                self.rejoin(task, _OTHER_RECORDS)
+                self.rejoin(task, OTHER_RECORDS)
                 return
         # A piece may have failed only for lack of the state that an earlier one would have left.
         for piece in pieces:

@@ -35,6 +35,8 @@ class Plan:
     parallelism: int = 1
     # How each file was cut, and why.
     _layouts: Sequence[FileLayout] = field(default=(), compare=False)
+    # A clause, if the job shows that its maps will not be divided.
+    _why_whole: str | None = field(default=None, compare=False)
 
     @property
     def launch_order(self) -> list[InputSplit]:

@@ -15,6 +15,7 @@ from typing import Any
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import KIB
+from mr_dask.core.why_whole import UNPICKLABLE_OUTPUT
 from mr_dask.kernel.runs import RunWriter
 from mr_dask.kernel.values import decode_values, encode_values
 from mr_dask.storage.scratch import local_disk_error
@@ -96,4 +97,4 @@ class _Pickler:
         try:
             return self._code.dumps(value)
         except UsageError:
-            raise NotDivisible("its output has values that cannot be pickled") from None
+            raise NotDivisible(UNPICKLABLE_OUTPUT) from None

@@ -10,6 +10,7 @@ from xxhash import xxh3_64
 
 from mr_dask.core.context import TaskContext, state_of
 from mr_dask.core.sizes import KIB
+from mr_dask.core.why_whole import MOSTLY_READING
 from mr_dask.formats.combine_file_input import CombinedSplit, CombineFileInputFormat
 from mr_dask.kernel.values import encode_values
 from mr_dask.protocol.file_split import file_splits
@@ -261,7 +262,7 @@ class SplitDivider(Divider):
         fetching = self._fetch_seconds / self._records.count
         reading = (fetching + pace.reading_seconds / pace.records) * pace.records / pace.seconds
         if reading > (_MOST_READING_IN_DOUBT if self._is_guessing else _MOST_READING):
-            return "most of its time goes to reading an input that can only be read from its start"
+            return MOSTLY_READING
         return None
 
     def _is_said_to_be_whole(self) -> bool:

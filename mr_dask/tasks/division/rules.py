@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 from mr_dask.core.functions import BatchMapper, PipeMapper, PipeReducer
+from mr_dask.core.why_whole import DIVIDE_IS_OFF, ONE_REDUCER
 from mr_dask.tasks.division.guard import is_ours
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.sinks import OutputSink, SampleSink, ShuffleSink
 from mr_dask.tasks.sources import SplitSource
-
-DIVIDE_IS_OFF = "divide is False"
 
 
 def why_whole(program: Program, stage: Stage) -> str | None:
@@ -29,7 +28,7 @@ def _doubts(program: Program, stage: Stage) -> Iterator[str | None]:
     for place, step in enumerate(stage.steps):
         job = program.jobs[step.job]
         if job.divide is None and step.kind == "reduce" and job.num_reducers == 1:
-            yield "it is the one reducer that num_reducers=1 asks for"
+            yield ONE_REDUCER
         if job.divide is None and place and isinstance(step.function, BatchMapper):
             yield "a batch mapper later in its chain would get other batches"
     for sink in stage.sinks:
