@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 
 from fsspec.implementations.arrow import ArrowFSWrapper
 
-from mr_dask.storage import http, overlap, s3
+from mr_dask.storage import http, overlap, s3, s3_small_reads
 from mr_dask.storage.location import Location, unwrapped
 
 # The bytes, and fsspec's `info` of the file that they came from, if the answer tells that too.
@@ -18,7 +18,8 @@ Fetched: TypeAlias = tuple[bytes, Mapping[str, Any] | None]
 async def fetch(location: Location, wanted: range) -> Fetched:
     """For a filesystem whose requests can overlap."""
     if s3.serves(location):
-        return await s3.read(location, wanted)
+        is_small = 0 < len(wanted) <= s3_small_reads.MOST_BYTES
+        return await (s3_small_reads.read if is_small else s3.read)(location, wanted)
     if http.serves(location):
         return await http.read_range(location, wanted)
     if overlap.is_async(location):

@@ -1,16 +1,18 @@
 """What a folder holds for a reader: not all that its filesystem lists, and on S3 sometimes more."""
 
 import logging
+import math
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mr_dask.core.context import RunCache
 from mr_dask.core.errors import InputError
-from mr_dask.storage import http
+from mr_dask.storage import http, overlap, s3
 from mr_dask.storage.location import Location, redact, unwrapped
 from mr_dask.storage.manifest import committed_sizes
 from mr_dask.storage.status import info_of
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 # What `hadoop fs -put` is still writing, and the object by which EMR marks a folder.
 COPYING, FOLDER_MARKER = "._COPYING_", "_$folder$"
 
+_WORTH_LISTING_AT_ONCE = 16  # Folders.
 _FOLDER = {"type": "directory"}
 _UNREACHABLE = {"type": "unreachable"}
 
@@ -59,6 +62,8 @@ class Folders:
 
     given: Location
     cache: RunCache
+    # By path, what `ls` would give for the folders that were listed ahead.
+    _ahead: dict[str, list[Mapping[str, Any]]] = field(default_factory=dict)
 
     def locate(self, path: str) -> Location:
         """Another path, named in the same way as the given one."""
@@ -91,6 +96,22 @@ class Folders:
     def children(self, folder: Entry) -> dict[str, Entry]:
         key = id(self.given.fs), folder.path, folder.published is None, folder.refusal
         return self.cache.get(key, lambda: self._children(folder))
+
+    def list_ahead(self, folder: Entry, wanted: Iterable[Entry]) -> None:
+        """Before some of its children are searched. S3 can list them all in one request.
+
+        That is given up once it has taken as many round trips as listing each would.
+        """
+        paths = [child.path for child in wanted if child.is_folder and not child.is_hidden]
+        if len(paths) < _WORTH_LISTING_AT_ONCE or not s3.serves(self.given):
+            return
+        if folder.path == self.given.fs.root_marker or not self._ahead.keys().isdisjoint(paths):
+            return
+        limit = math.ceil(len(paths) / overlap.capacity(self.given)) * s3.KEYS_PER_LISTING
+        with suppress(Exception):  # The listing of each folder will say what is wrong.
+            objects = overlap.run(self.given, s3.all_below(self.locate(folder.path), limit))
+            if objects and not any("//" in info["name"] for info in objects):
+                self._ahead.update(_by_folder(objects, folder.path.rstrip("/")))
 
     @property
     def _has_keys(self) -> bool:
@@ -147,7 +168,7 @@ class Folders:
 
     def _entries_in(self, folder: Entry) -> Iterator[Entry]:
         inside, really_inside = (posixpath.join(p, "") for p in (folder.path, folder.real_path))
-        for info in self.given.fs.ls(folder.path, detail=True):
+        for info in self._ahead.get(folder.path) or self.given.fs.ls(folder.path, detail=True):
             # An object store may list the folder itself, as an empty object.
             if (path := info["name"].rstrip("/")) != folder.path.rstrip("/"):
                 name = path.rpartition("/")[2]
@@ -218,3 +239,17 @@ class Folders:
                 skipped[0],
             )
         return kept
+
+
+def _by_folder(
+    objects: Iterable[Mapping[str, Any]], root: str
+) -> dict[str, list[Mapping[str, Any]]]:
+    """The listing of each folder from `root` down, made from the names of all its objects."""
+    listings: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    for info in objects:
+        while len(folder := info["name"].rpartition("/")[0]) >= len(root):
+            listings[folder].append(info)
+            if len(listings[folder]) > 1:
+                break
+            info = {"name": folder, **_FOLDER}
+    return listings

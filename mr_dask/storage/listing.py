@@ -1,4 +1,4 @@
-"""Finds the files that paths, folders and globs name, with one call per folder.
+"""Finds the files that paths, folders and globs name, with at most one call per folder.
 
 The search goes a level at a time, so that a store is asked for a level's folders all at once.
 """
@@ -183,14 +183,15 @@ class _Search:
         if child := children.get(name) or children.get(globs.unescape(name)):
             yield from self._match(child, rest)
         elif name == "**":
+            self.folders.list_ahead(folder, children.values())
             yield from self._match(folder, rest)
             for child in children.values():
                 if not child.is_hidden:
                     yield from self._match(child, names, (*above, folder.real_path))
         else:
-            for child in map(
-                children.__getitem__, filter(globs.compile_name(name).match, children)
-            ):
+            matches = [children[each] for each in filter(globs.compile_name(name).match, children)]
+            self.folders.list_ahead(folder, matches)
+            for child in matches:
                 if child.is_hidden:
                     self.skipped.append(child.path)
                 else:
@@ -211,7 +212,10 @@ class _Search:
             yield partial(self._read_children, entry, (*above, entry.real_path))
 
     def _read_children(self, folder: Entry, above: tuple[str, ...]) -> Iterator[_Step]:
-        for child in self.folders.children(folder).values():
+        children = self.folders.children(folder).values()
+        if self.recursive or any(child.published for child in children):
+            self.folders.list_ahead(folder, children)
+        for child in children:
             if child.is_hidden:
                 self.skipped.append(child.path)
             else:

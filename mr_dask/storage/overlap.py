@@ -8,7 +8,6 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import partial
 from typing import Any, TypeVar
 
 from fsspec.asyn import AsyncFileSystem, get_loop
@@ -23,7 +22,7 @@ T = TypeVar("T")
 _THREAD_SAFE = {"webhdfs", "hdfs", "memory"}
 # The `requests` library keeps this many connections to a host.
 _THREADS = 10
-_pool = ThreadPoolExecutor(_THREADS, "mr-dask-request")
+_connections = threading.Semaphore(_THREADS)
 
 
 def capacity(location: Location) -> int:
@@ -49,8 +48,16 @@ async def call(location: Location, method: str, *arguments: Any, **options: Any)
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
-    work = partial(function, *arguments, **options)
-    return await asyncio.get_running_loop().run_in_executor(_pool, work)
+    """The thread ends with the call, so that none outlives a job on a shared worker."""
+
+    def work() -> T:
+        with _connections:
+            return function(*arguments, **options)
+
+    pool = ThreadPoolExecutor(1, "mr-dask-request")
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return await asyncio.wrap_future(future)
 
 
 def start(location: Location, work: Coroutine[Any, Any, T]) -> Future[T]:

@@ -1,6 +1,7 @@
 """The S3 requests of which s3fs's own methods make two, or drop a part of the answer."""
 
 from collections.abc import Sequence
+from contextlib import aclosing
 from typing import Any
 
 from mr_dask.core.sizes import MIB
@@ -9,7 +10,7 @@ from mr_dask.storage.location import Location
 # An upload or a copy has at most 10,000 pieces.
 _PIECES_OF_A_COPY = 9_000
 _COPY_PIECE_BYTES = 50 * MIB
-KEYS_PER_DELETE = 1_000
+KEYS_PER_DELETE = KEYS_PER_LISTING = 1_000
 
 
 def serves(location: Location) -> bool:
@@ -33,6 +34,18 @@ async def read(location: Location, byte_range: range | None = None) -> tuple[byt
     size = reply.get("ContentRange", "").rpartition("/")[2]
     info = {"size": int(size) if size.isdecimal() else len(data)}
     return data, info | {name: reply[name] for name in ("ETag", "LastModified") if name in reply}
+
+
+async def all_below(folder: Location, fewer_than: int) -> list[dict[str, Any]] | None:
+    """The `info` of every object at any depth, or None if there are too many."""
+    bucket, key, _ = folder.fs.split_path(folder.path.rstrip("/"))
+    found = []
+    async with aclosing(folder.fs._iterdir(bucket, delimiter="", prefix=key and f"{key}/")) as each:
+        async for info in each:
+            found.append(info)
+            if len(found) == fewer_than:
+                return None
+    return found
 
 
 async def copy(source: Location, target: Location, size: int) -> None:

@@ -84,12 +84,34 @@ def test_a_key_with_a_doubled_slash_is_refused_wherever_it_would_be_missed(bucke
     assert bucket.listed("d/s/*.csv d/s//a.txt") == ["d/s/b.csv", "d/s//a.txt"]
 
 
+@pytest.mark.parametrize("paths", ["t", "t/dt=*", "t/**/*"])
+def test_a_hundred_small_folders_are_listed_in_one_request(bucket, paths):
+    keys = [f"{folder}/{name}" for folder in FOLDERS for name in ("a", "h=1/b", "_hidden/c")]
+    bucket.sizes = dict.fromkeys(keys, 2) | {"t/": 0, "t/dt=001/": 0, "t/dt=001/h=1": 0}
+    bucket.sizes |= {"t/dt=empty/": 0, "t-other/a": 2}
+    assert bucket.listed(paths, recursive=True) == [key for key in keys if "_" not in key]
+    assert len(bucket.requests) <= 6
+
+
+@pytest.mark.parametrize(
+    ("key", "problem"),
+    [("t/dt=007//a", "doubled slash"), ("t/dt=007/a/b", "both an object with data and a folder")],
+)
+def test_listing_many_folders_at_once_misses_no_awkward_key(bucket, key, problem):
+    bucket.sizes = {f"{folder}/a": 2 for folder in FOLDERS[:20]} | {key: 2}
+    with pytest.raises(InputError, match=problem):
+        bucket.listed("t", recursive=True)
+
+
 @pytest.mark.parametrize(
     ("paths", "most_requests"),
-    [("t", 103), ("t/dt=*/*", 105), (" ".join(FOLDERS), 301)],
+    [("t", 104), ("t/dt=*/*", 106), (" ".join(FOLDERS), 301)],
     ids=["parent", "glob", "each"],
 )
-def test_a_hundred_folders_are_listed_fifty_at_a_time(bucket, paths, most_requests):
+def test_a_hundred_full_folders_are_listed_fifty_at_a_time(
+    bucket, paths, most_requests, monkeypatch
+):
+    monkeypatch.setattr("mr_dask.storage.s3.KEYS_PER_LISTING", 10)
     bucket.sizes = {f"{folder}/a": 2 for folder in FOLDERS}
     fifty = threading.Barrier(50, timeout=20)
 

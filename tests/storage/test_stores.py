@@ -1,6 +1,7 @@
 import asyncio
 import errno
 import os
+import threading
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,6 +14,7 @@ from mr_dask.core.sizes import GIB, MIB
 from mr_dask.protocol.commit.claim import RunFolder
 from mr_dask.protocol.commit.staging import StagedFile
 from mr_dask.storage import overlap, s3, stores
+from mr_dask.storage.location import locate
 
 OLD = [("old", 1)]
 NEW = [("new", 2)]
@@ -121,3 +123,10 @@ def test_after_a_failure_no_request_begins_and_none_is_left_running(place):
     with pytest.raises(ZeroDivisionError):
         overlap.for_each(place / "a", request, range(100))
     assert len(ended) + 1 == len(begun) == overlap.capacity(place / "a") > 1
+
+
+def test_no_thread_outlives_its_request():
+    location = locate("memory://folder")
+    thread = overlap.run(location, overlap.in_thread(threading.current_thread))
+    thread.join(20)
+    assert not thread.is_alive()
