@@ -1,11 +1,19 @@
 """How good the automatic split size is, and how good the sweep's predictions are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from benchmarks import answers, data, jobs
 from benchmarks.harness import Answer, Bench, word_counts
+from mr_dask import InputFormat, Job
+from mr_dask.tuning.points import measured, widest
 from mr_dask.tuning.sweep import sweep
+
+
+def _undivided_count(source: InputFormat, mapper: Callable, output: Path) -> Job:
+    return replace(jobs.word_count(source, output, mapper=mapper), divide=False)
 
 
 def _auto(bench: Bench, size: str, copies: float, mebibytes: Sequence[int], repeats: int) -> None:
@@ -22,7 +30,7 @@ def _auto(bench: Bench, size: str, copies: float, mebibytes: Sequence[int], repe
         for cost, (mapper, answer) in mappers.items():
             trials = {
                 f"{cost} mapper, {name}": bench.trial(
-                    client, partial(jobs.word_count, source, mapper=mapper), answer
+                    client, partial(_undivided_count, source, mapper), answer
                 )
                 for name, source in sources.items()
             }
@@ -32,12 +40,12 @@ def _auto(bench: Bench, size: str, copies: float, mebibytes: Sequence[int], repe
 
 
 def auto_small(bench: Bench) -> None:
-    """`max_split_size="auto"` against a sweep of sizes on 40 MB, for a search and word count."""
+    """`max_split_size="auto"` against other sizes on 40 MB, undivided: a search and word count."""
     _auto(bench, "40 MB", 1, (1, 5, 10, 20, 128), 2 * bench.repeats)
 
 
 def auto_large(bench: Bench) -> None:
-    """`max_split_size="auto"` against a sweep of sizes on 3 GB, for a search and word count."""
+    """`max_split_size="auto"` against other sizes on 3 GB, undivided: a search and word count."""
     _auto(bench, "3 GB", 75, (32, 128, 512), bench.slow_repeats)
 
 
@@ -49,7 +57,7 @@ def predictions(bench: Bench) -> None:
         result = sweep(
             job, sizes, [1, bench.workers], scheduler=client, repeats=bench.repeats, progress=False
         )
-    for point in result.runs:
+    for point in (*result.runs, *result.divided_runs):
         bench.timing(str(point), point.times)
-    for check, point in zip(result.checks, result.runs[-len(sizes) :], strict=True):
+    for check, point in zip(result.checks, measured(widest(result.runs)), strict=True):
         bench.figure(f"{point}, predicted", f"{check.predicted_seconds:.3g} s ({check.error:+.0%})")

@@ -32,7 +32,7 @@ def plot_times(points: Sequence[Point]) -> Figure:
     _draw_times(times, points)
     _draw_speedups(speedups, points)
     for axes in (times, speedups):
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         axes.grid(axis="y", alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=9, ncols=2, loc="lower left")

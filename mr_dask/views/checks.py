@@ -136,7 +136,7 @@ def _nowhere_to_cut(work: Work) -> Iterator[Finding]:
         if not task._why_whole and not any(_skew(work)):
             evidence, remedy = _hot_key(task) or (
                 "A task is divided only between keys.",
-                "If a few keys are costly, add a salt to them, and join the results in a second job.",
+                "If a few keys are costly, salt them, and join the results in a second job.",
             )
             yield Finding("A slow reducer", f"{_ran_alone(work, task)} {evidence}", remedy, lost)
 

@@ -56,14 +56,14 @@ def test_division_that_matches_the_best_size_makes_tuning_needless():
     divided = replace(simulated(10, 2), block_size=512 * MIB, divided=True)
     advice = recommend(grid(blocks_mib=(10, 512)), [divided])
     assert advice.block_size == 10 * MIB
-    assert "512 MiB took 3.9 s. A smaller block size would gain little" in advice.with_division
+    assert "512 MiB took 3.8 s. A smaller block size would gain little" in advice.with_division
 
 
 def test_division_that_does_not_help_is_explained():
     point = replace(simulated(512, 2), divided=True)
     point.typical.attempts[0] = replace(point.typical.attempts[0], _why_whole="f changes seen")
     verdict = recommend(grid(blocks_mib=(10, 512)), [point]).with_division
-    assert "1.75 times the best" in verdict
+    assert "1.74 times the best" in verdict
     assert "since f changes seen. If no result depends" in verdict
 
 

@@ -52,9 +52,9 @@ def test_nothing_is_predicted_far_beyond_what_was_measured():
 
 
 def test_a_slow_driver_calls_for_larger_blocks():
-    quick, slow = (predictions(grid(), launch)[TENFOLD, 8] for launch in (0.00001, 0.2))
+    quick, slow = (predictions(grid(), launch)[600 * MIB, 8] for launch in (0.00001, 0.2))
     assert slow.block_size > quick.block_size
-    assert slow.seconds >= 0.2 * TENFOLD / slow.block_size
+    assert slow.seconds >= 0.2 * 600 * MIB / slow.block_size
 
 
 def test_a_size_between_those_tried_can_be_the_best():
