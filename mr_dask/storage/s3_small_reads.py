@@ -44,7 +44,8 @@ async def read(location: Location, wanted: range) -> tuple[bytes, dict[str, Any]
                 return fetched
         models[bucket] = None
     client.meta.events.register_first("request-created.s3.GetObject", _note, unique_id=__name__)
-    _built.set(built := [])
+    built: list[_Model] = []
+    _built.set(built)
     fetched = await s3.read(location, wanted)
     if built and not version and built[-1].root.endswith(f"/{path}"):
         first = built[-1]
@@ -59,7 +60,7 @@ def _note(request: Any, **_: Any) -> None:
 async def _send_copy(
     client: Any, model: _Model, path: str, wanted: range
 ) -> tuple[bytes, dict[str, Any]] | None:
-    from botocore.awsrequest import AWSRequest
+    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
 
     headers = {**model.headers, "Range": f"bytes={wanted.start}-{wanted.stop - 1}"}
     request = AWSRequest("GET", model.root + path, headers, stream_output=True)
