@@ -17,6 +17,7 @@ from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.result import JobResult, SplitPlan
 from mr_dask.running import RunningJob, run_to_end
 from mr_dask.storage.location import PathLike
+from mr_dask.tasks.division.rules import why_whole
 from mr_dask.tasks.sinks import SampleSink
 from mr_dask.tasks.sources import SplitSource
 
@@ -37,13 +38,18 @@ class Job(JobDescription):
         from dask.system import CPU_COUNT
 
         context = PlanContext(CPU_COUNT if parallelism is None else parallelism, estimate=True)
-        plans = [
-            make_plan(stage.source.format, context)
-            for stage in compile_job(self).stages
+        program = compile_job(self)
+        reading = [
+            (stage, make_plan(stage.source.format, context))
+            for stage in program.stages
             if isinstance(stage.source, SplitSource) and not isinstance(stage.sink, SampleSink)
         ]
-        splits = [split for plan in plans for split in plan.splits]
-        return SplitPlan(splits, context.parallelism, [f for plan in plans for f in plan._layouts])
+        return SplitPlan(
+            [split for _, plan in reading for split in plan.splits],
+            context.parallelism,
+            [layout for _, plan in reading for layout in plan._layouts],
+            next(filter(None, (why_whole(program, stage) for stage, _ in reading)), None),
+        )
 
     def run(
         self, scheduler: Any = None, *, checkpoint: Checkpoint | PathLike | None = None

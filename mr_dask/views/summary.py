@@ -4,7 +4,7 @@ from collections import Counter
 
 from mr_dask.core.history import JobHistory, without_guests
 from mr_dask.core.sizes import format_size
-from mr_dask.views.bottlenecks import find_bottlenecks
+from mr_dask.views.bottlenecks import find_bottlenecks, find_left_whole
 from mr_dask.views.wording import common_folder, counted, format_seconds, one_line
 
 _COUNTERS_SHOWN = 50
@@ -32,6 +32,8 @@ def key_figures(result: JobHistory) -> dict[str, str]:
         figures = {f"{label} done": text for label, text in figures.items()}
     elif result.seconds:
         figures["Input"] += f" at {format_size(read // result.seconds)}/s"
+    if divided := [task._pieces for task in tasks if task._pieces > 1]:
+        figures["Divided"] = f"{counted(len(divided), 'task')} into {sum(divided):,} pieces"
     if kinds["reduce"]:
         figures["Shuffle"] = format_size(shuffled)
     if result._not_reused is not None:
@@ -63,7 +65,8 @@ def summary_text(result: JobHistory) -> str:
     for stage in result.stages:
         lines.append(f"Counters of {stage.name}" if result._earlier else "Counters")
         lines += _counter_lines(stage.counters)
-    for finding in find_bottlenecks(result)[:1]:
+    worst = [*find_bottlenecks(result)[:1], find_left_whole(result)]
+    for finding in dict.fromkeys(filter(None, worst)):
         lines += [f"{finding.title}. {finding.evidence}", finding.remedy]
     return "\n".join(lines)
 

@@ -3,7 +3,7 @@ import lzma
 
 from support.pages import MARKUP, Page, as_a_browser_sees
 
-from mr_dask import FileInputFormat, FileStatus, Job
+from mr_dask import FileInputFormat, FileStatus, Job, Mapper
 from mr_dask.core.sizes import GIB, KIB, MIB
 from mr_dask.formats import CombineFileInputFormat, IterableInputFormat, TextInputFormat
 from mr_dask.protocol.hypothetical import plan_hypothetical
@@ -67,6 +67,19 @@ def test_too_few_splits_need_no_setting_where_maps_will_be_divided():
     text = prose(plan_of(Listed({"a": 300 * MIB}), 8))
     assert "running maps will be divided" in text
     assert "--max-split-size" not in text
+
+
+def test_idle_cores_beside_whole_maps_get_the_reason_and_a_remedy_that_works():
+    class Numbering(Mapper):
+        def map(self, key, value):
+            return ()
+
+    files = {"a": 300 * MIB}
+    text = prose(plan_of(Listed(files), 8, mapper=Numbering()))
+    for said in ("5 of 8 would get no", "class Numbering", "--max-split-size auto", "--divide"):
+        assert said in text
+    assert "idle" not in prose(plan_of(Listed(files, max_split_size="auto"), 8, mapper=Numbering()))
+    assert "will be divided" in prose(plan_of(Listed(files), 8, mapper=Numbering(), divide=True))
 
 
 def test_a_file_that_cannot_split_is_named_with_the_reason(tmp_path):
