@@ -1,4 +1,4 @@
-"""Records that are already Python values, as Arrow batches."""
+"""Records that are Python values as Arrow batches, and the other way round."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,10 +7,11 @@ import pyarrow
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
-from mr_dask.core.errors import UsageError
+from mr_dask.core.errors import InputError, UsageError
 from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import MIB
 from mr_dask.formats.common.arrow import MISFITS, array_of, inferred_table
+from mr_dask.formats.common.from_arrow import python_rows
 from mr_dask.kernel.rows import take_rows
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.reading import closing_if_generator, open_reader
@@ -87,3 +88,27 @@ def _fitting_batches(
         yield from table.combine_chunks().to_batches()
     else:
         yield pyarrow.RecordBatch.from_struct_array(pyarrow.array(rows))
+
+
+def runs_of_rows(
+    batch: pyarrow.RecordBatch, first_row: int, source: str, context: TaskContext
+) -> Iterator[Iterable[tuple[int, dict[str, Any]]]]:
+    """Numbered dicts. A batch that Python cannot hold is halved until the bad rows stand alone."""
+    try:
+        rows = python_rows(batch)
+    except (ValueError, OverflowError) as error:
+        cause = error
+    else:
+        yield enumerate(rows, first_row)
+        return
+    if half := len(batch) // 2:
+        yield from runs_of_rows(batch[:half], first_row, source, context)
+        yield from runs_of_rows(batch[half:], first_row + half, source, context)
+    else:
+        remedy = " of columns=[...] (--columns)" if context.path else ""
+        context.bad_record(
+            InputError(
+                f"{source}: row {first_row:,} has no Python value: {cause}\n"
+                f"Leave its column out{remedy}, or read it with a @batch_mapper."
+            )
+        )

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.formats.common.rows import parse_columns
@@ -67,10 +66,12 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
     def create_record_reader(
         self, split: ParquetSplit, context: TaskContext
     ) -> Iterable[tuple[int, dict[str, Any]]]:
+        from mr_dask.formats.common.record_batches import runs_of_rows
+
         return ChainedReader(
             records
             for first_row, batch in self._batches(split, context, _ROWS_PER_RUN)
-            for records in _runs_of_records(batch, first_row, split.path, context)
+            for records in runs_of_rows(batch, first_row, split.path, context)
         )
 
     def create_batch_reader(
@@ -96,13 +97,13 @@ class ParquetInputFormat(FileInputFormat[int, dict[str, Any]]):
             counts = [footer.metadata.row_group(group).num_rows for group, _, _ in groups]
             attempt.record_count = sum(counts)
             for (group, offset, row), count in zip(groups, counts, strict=True):
-                if _skips(attempt, count):
+                if attempt.skips(count):
                     continue
                 attempt.record_offset = offset.__int__
                 with _explaining(split.path, offset):
                     for batch in reader.batches(group, stored, size):
                         attempt.stop_if_cancelled()
-                        if not _skips(attempt, len(batch)):
+                        if not attempt.skips(len(batch)):
                             yield row, self._completed(batch, constants)
                         row += len(batch)
 
@@ -174,38 +175,6 @@ def _find_columns(
     raise InputError(
         f"{files[0].path} has no column {missing[0]!r}{others}.\nChoose from: {', '.join(known)}."
     )
-
-
-def _skips(attempt: Attempt, rows: int) -> bool:
-    """Whether these rows are all an earlier piece's."""
-    if skips := 0 < rows <= attempt.records_to_skip:
-        attempt.records_to_skip -= rows
-    return skips
-
-
-def _runs_of_records(
-    batch: pyarrow.RecordBatch, first_row: int, path: str, context: TaskContext
-) -> Iterator[Iterable[tuple[int, dict[str, Any]]]]:
-    """A batch that Python cannot hold is halved until the rows to blame stand alone."""
-    from mr_dask.formats.common.from_arrow import python_rows
-
-    try:
-        rows = python_rows(batch)
-    except (ValueError, OverflowError) as error:
-        cause = error
-    else:
-        yield enumerate(rows, first_row)
-        return
-    if half := len(batch) // 2:
-        yield from _runs_of_records(batch[:half], first_row, path, context)
-        yield from _runs_of_records(batch[half:], first_row + half, path, context)
-    else:
-        context.bad_record(
-            InputError(
-                f"{path}: row {first_row:,} has no Python value: {cause}\nLeave its column out of "
-                "columns=[...] (--columns), or read it with a @batch_mapper."
-            )
-        )
 
 
 @contextmanager

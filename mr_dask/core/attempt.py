@@ -53,11 +53,19 @@ class Attempt:
     classes: ScriptClasses = field(default_factory=ScriptClasses)
     # Where the classes and functions in those records were defined.
     unpickled_modules: set[str] = field(default_factory=set)
+    # On a Dask worker: gives the value that its cluster holds under a key.
+    gather: Callable[[Any], Any] | None = None
     cancelled: bool = False
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled:
             raise AttemptCancelled
+
+    def skips(self, records: int) -> bool:
+        """Whether the next so many are all an earlier piece's. If so, the reader passes them."""
+        if skips := 0 < records <= self.records_to_skip:
+            self.records_to_skip -= records
+        return skips
 
     def note_batch(self, row_offset: Callable[[int], int | None]) -> None:
         """A reader is about to give out a batch, which no one offset describes."""
