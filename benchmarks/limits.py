@@ -28,7 +28,7 @@ def _pid_and_peak_bytes() -> tuple[int, int]:
 
 
 @contextmanager
-def _small_workers(bench: Bench, what: str) -> Iterator[Client]:
+def small_workers(bench: Bench, what: str) -> Iterator[Client]:
     """A cluster whose workers must get through `what` within their limit."""
     with bench.cluster(LIMIT) as client:
         before = client.run(os.getpid).values()
@@ -48,7 +48,7 @@ def big_sort(bench: Bench) -> None:
         return bench.trial(client, job, sorted_records(count))
 
     count = bench.count(5_000_000)
-    with _small_workers(bench, "Sorting 5 GB") as client:
+    with small_workers(bench, "Sorting 5 GB") as client:
         (small,) = bench.compare({"a tenth": trial(count)})
         (large,) = bench.compare({"the whole": trial(10 * count)}, bench.slow_repeats)
     bench.target("Ten times the input: time against the tenth", large / small, at_most=12)
@@ -62,7 +62,7 @@ def big_key(bench: Bench) -> None:
         f"all\t{data.records_digest(count)}\n",
     )
     job = partial(jobs.one_key, jobs.lines(data.records(count), encoding=None))
-    with _small_workers(bench, "One key of 2 GB") as client:
+    with small_workers(bench, "One key of 2 GB") as client:
         bench.compare({"the job": bench.trial(client, job, answer)}, bench.slow_repeats)
 
 

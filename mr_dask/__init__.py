@@ -1,5 +1,8 @@
 """Hadoop's MapReduce model for Python, on Dask and fsspec."""
 
+from mr_dask.aggregators.aggregate import Aggregate
+from mr_dask.aggregators.base import Aggregator
+from mr_dask.aggregators.built_in import Count, CountDistinct, Max, Mean, Min, Quantiles, Sum, TopK
 from mr_dask.core import randomness  # noqa: F401  (before a script can call random.seed)
 from mr_dask.core.context import TaskContext, task_context
 from mr_dask.core.errors import (
@@ -17,7 +20,6 @@ from mr_dask.core.version import VERSION
 from mr_dask.detached import attach
 from mr_dask.former_modules import alias_former_modules
 from mr_dask.job import Job
-from mr_dask.kernel.folds import Max, Min, Sum
 from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_output import FileOutputFormat
@@ -41,9 +43,13 @@ alias_former_modules()
 __version__ = VERSION
 
 __all__ = [
+    "Aggregate",
+    "Aggregator",
     "BlockLocation",
     "Checkpoint",
     "ClusterError",
+    "Count",
+    "CountDistinct",
     "CursorRecordReader",
     "Descending",
     "FileInputFormat",
@@ -62,10 +68,12 @@ __all__ = [
     "MapReduceError",
     "Mapper",
     "Max",
+    "Mean",
     "Min",
     "OutputError",
     "OutputFormat",
     "PlanContext",
+    "Quantiles",
     "RecordReader",
     "RecordWriter",
     "Reducer",
@@ -74,6 +82,7 @@ __all__ = [
     "Sum",
     "SweepResult",
     "TaskContext",
+    "TopK",
     "TotalOrderPartitioner",
     "UsageError",
     "attach",

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mr_dask.aggregators.sides import combiner_and_reducer
 from mr_dask.description import JobDescription, in_order, inputs_of
 from mr_dask.protocol.checkpoint import Checkpoint, as_checkpoint
 from mr_dask.protocol.input import InputFormat
@@ -67,9 +68,10 @@ def compile_job(last: JobDescription, checkpoint: Checkpoint | PathLike | None =
             if isinstance(job.partitioner, TotalOrderPartitioner):
                 stages += [flow.uncounted().into(SampleSink(number)) for flow in flows]
             prefix = job.group_prefix or 0
-            shuffle = ShuffleSink(number, job.combiner, job.partitioner, prefix)
+            combiner, reducer = combiner_and_reducer(job.combiner, job.reducer)
+            shuffle = ShuffleSink(number, combiner, job.partitioner, prefix)
             stages += [flow.into(shuffle) for flow in flows]
-            flows = [_Flow(ShuffleSource(number, prefix), Step(number, "reduce", job.reducer))]
+            flows = [_Flow(ShuffleSource(number, prefix), Step(number, "reduce", reducer))]
         outputs[id(job)] = flows
     sink = RecordsSink(number) if last.output is None else OutputSink(number, last.output)
     stages += [flow.into(sink) for flow in flows_from(last)]

@@ -22,7 +22,8 @@ class JobDescription:
     Attributes:
         input: An InputFormat, MultipleInputs, or another Job (one without an output).
         mapper: `mapper(key, value)` yields pairs. Without one, records pass as they are.
-        reducer: `reducer(key, values)` yields pairs. Without one, pairs are only sorted.
+        reducer: `reducer(key, values)` yields pairs; or an Aggregator. Without one, pairs are
+            only sorted.
         output: Without one, the pairs come back in `result.records`.
         combiner: Like a reducer, but run on each map's output, and it must keep its key.
         partitioner: `partitioner(key, num_reducers)` picks a key's reducer.

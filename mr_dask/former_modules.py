@@ -3,6 +3,9 @@
 import sys
 from importlib import import_module
 
+from mr_dask.aggregators import built_in
+from mr_dask.kernel import folds
+
 _MOVED = {
     "protocol.plan": "result",
     "protocol.splitting": "protocol.planning.splitting",
@@ -18,3 +21,6 @@ _MOVED = {
 def alias_former_modules() -> None:
     for former, present in _MOVED.items():
         sys.modules[f"mr_dask.{former}"] = import_module(f"mr_dask.{present}")
+    # The module itself is still in use.
+    for name in ("Sum", "Min", "Max"):
+        setattr(folds, name, getattr(built_in, name))

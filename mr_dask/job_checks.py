@@ -8,6 +8,8 @@ import os
 from collections import Counter
 from typing import Any
 
+from mr_dask.aggregators.base import Aggregator
+from mr_dask.aggregators.sides import folds_in_maps
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
 from mr_dask.core.showing import brief
@@ -19,7 +21,7 @@ from mr_dask.storage.location import locate, redact
 MAX_REDUCERS = 100_000
 
 _MAPPERS = Mapper, BatchMapper, PipeMapper
-_REDUCERS = Reducer, PipeReducer
+_REDUCERS = Reducer, PipeReducer, Aggregator
 
 
 def resolve_files(files: Any) -> tuple[str, ...]:
@@ -45,6 +47,7 @@ def check_job(job: JobDescription) -> None:
         _check_function("mapper", mapper, "key, value", _MAPPERS)
     _check_function("reducer", job.reducer, "key, values", _REDUCERS)
     _check_function("combiner", job.combiner, "key, values", _REDUCERS)
+    _check_aggregators(job.combiner, job.reducer)
     _check_function("partitioner", job.partitioner, "key, num_reducers", ())
     if not isinstance(job.output, OutputFormat | None):
         _refuse("output", job.output, 'Give a format, such as TextOutputFormat("counts").')
@@ -80,6 +83,25 @@ def _check_function(role: str, given: Any, arguments: str, classes: tuple[type, 
         _refuse(role, given, remedy)
     except ValueError:  # Some compiled functions do not say what they take.
         return
+
+
+def _check_aggregators(combiner: Any, reducer: Any) -> None:
+    if folds_in_maps(combiner):
+        raise UsageError(
+            f"The job's combiner cannot be {_name_of(combiner)}: of the aggregators, only a bare "
+            "Sum(), Min() or Max() can.\n"
+            "Give it as the reducer alone, which also folds in the maps."
+        )
+    if folds_in_maps(reducer) and combiner is not None:
+        raise UsageError(
+            f"The reducer {_name_of(reducer)} takes no combiner, since it folds in the maps by "
+            "itself.\nLeave the combiner out."
+        )
+
+
+def _name_of(aggregator: Aggregator) -> str:
+    kind = type(aggregator)
+    return f"{kind.__name__}()" if kind.__repr__ is object.__repr__ else repr(aggregator)
 
 
 def _check_count(name: str, given: Any, least: int, most: int | None = None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from mr_dask.aggregators.built_in import Sum
 from mr_dask.cli.formats import KEYED_FORMATS
 from mr_dask.cli.options import InputOptions
 from mr_dask.core.errors import UsageError
@@ -13,7 +14,6 @@ from mr_dask.core.functions import PairFunction, Pairs
 from mr_dask.examples.grep import matching
 from mr_dask.examples.sort import by_line
 from mr_dask.examples.wordcount import count_words
-from mr_dask.kernel.folds import Sum
 from mr_dask.protocol.partitioners import TotalOrderPartitioner
 
 BUILT_IN_JOBS = ("wordcount", "grep", "sort")

@@ -45,6 +45,9 @@ cdef enum:
     TRIAL_PAIRS = 1 << 17
     TRIAL_PAIRS_COMBINING = 1 << 22
 
+# A subclass from anywhere else may do something other than its operation.
+cdef str BUILT_IN = "mr_dask.aggregators.built_in"
+
 cdef struct Slot:
     uint32_t hash
     # 0 in an empty slot: the arena's first word is left unused.
@@ -70,7 +73,8 @@ cdef class Collector:
     cdef Operation operation
     cdef Router router
     cdef object pickler
-    cdef uint64_t pairs_digest, routes_digest
+    cdef uint64_t pairs_digest
+    cdef readonly uint64_t routes_digest
 
     def __init__(self, Router router not None, combiner, pickler, budget, max_pair_size):
         self.router, self.pickler = router, pickler
@@ -78,7 +82,7 @@ cdef class Collector:
         self.budget, self.max_pair_size = min(budget, 1 << 30), min(max_pair_size, 1 << 31)
         self.batch_bytes = min(<size_t>BATCH_BYTES, self.budget // 8)
         self.batch.set_ceiling(self.batch_bytes + self.max_pair_size)
-        is_fold = isinstance(combiner, Fold) and type(combiner).__module__ == Fold.__module__
+        is_fold = isinstance(combiner, Fold) and type(combiner).__module__ == BUILT_IN
         self.operation = (<Fold>combiner).operation if is_fold else NO_FOLD
         self.trial_pairs = TRIAL_PAIRS if combiner is None else TRIAL_PAIRS_COMBINING
         self.reset()
@@ -366,7 +370,7 @@ cdef inline bint fold(Operation operation, Group* group, Number value) noexcept:
     return True
 
 
-cdef object pair_too_large(size_t limit):
+def pair_too_large(size_t limit):
     return UsageError(
         f"A pair is over the limit of {format_size(limit)}.\n"
         "Yield it in pieces, or raise the setting mr-dask.max-record-size."

@@ -1,11 +1,30 @@
-"""Combiners and reducers that the collector can apply to numbers as they arrive."""
+"""A bare Sum(), Min() or Max(): a reducer, and a combiner that the collector can apply itself."""
+
+from mr_dask.kernel.accumulators cimport is_less
+
+from numbers import Integral
 
 from mr_dask.core.showing import brief
-from numbers import Integral
+
+cdef dict OPERATIONS = {"add": ADD, "least": LEAST, "greatest": GREATEST}
 
 
 cdef class Fold:
+    """A subclass names its `_operation`, and is an Aggregator for when it is not bare."""
+
+    def __cinit__(self):
+        self.operation = OPERATIONS[self._operation]
+
+    @property
+    def _is_bare(self):
+        return self.operation != NO_FOLD
+
+    def _become_aggregator(self):
+        self.operation = NO_FOLD
+
     def __call__(self, key, values):
+        if self.operation == NO_FOLD:
+            return super().__call__(key, values)
         values = iter(values)
         try:
             result = next(values)
@@ -24,12 +43,6 @@ cdef class Fold:
                 if is_less(result, value):
                     result = value
         return ((key, result),)
-
-    def __reduce__(self):
-        return type(self), ()
-
-    def __repr__(self):
-        return f"{type(self).__name__}()"
 
 
 cdef inline object first_term(object value):
@@ -54,30 +67,3 @@ cdef inline object exact(object term):
         return term
     # NumPy counts its timedeltas as integers.
     return term.__index__() if hasattr(term, "__index__") else term
-
-
-cdef inline bint is_less(object a, object b) except -1:
-    # NaN is the greatest, as among keys. Python's own min() depends on where a NaN stands, so
-    # combining would change its answer.
-    return a < b or (b != b and a == a)
-
-
-cdef class Sum(Fold):
-    """Adds a key's values. Integers are exact at any size."""
-
-    def __cinit__(self):
-        self.operation = ADD
-
-
-cdef class Min(Fold):
-    """Keeps a key's least value; the first, if several are equal."""
-
-    def __cinit__(self):
-        self.operation = LEAST
-
-
-cdef class Max(Fold):
-    """Keeps a key's greatest value; the first, if several are equal."""
-
-    def __cinit__(self):
-        self.operation = GREATEST

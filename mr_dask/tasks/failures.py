@@ -6,6 +6,7 @@ import os
 import traceback
 from pathlib import Path
 
+from mr_dask.aggregators.sides import NEVER_SKIPPED
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, split_of, state_of, too_many_bad_records
 from mr_dask.core.errors import MapReduceError, describe_place
@@ -55,6 +56,7 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
             can_skip = (
                 is_mapping
                 and isinstance(error, Exception)
+                and NEVER_SKIPPED not in notes
                 and not state_of(culprit).max_bad_records
             )
             details = f"{place}:\n{details}{_remedy(error, can_skip)}"

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 
     from mr_dask.tasks.batches import ColumnPairs
 
-Chunks: TypeAlias = "Generator[Calls | ColumnPairs, None, None]"
+Chunk: TypeAlias = "Calls | ColumnPairs"
+Chunks: TypeAlias = "Generator[Chunk, None, None]"
 
 _FINDING_ROWS = "With max_bad_records (--max-bad-records), the rows to blame are found and skipped."
 

@@ -8,8 +8,9 @@ import operator
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
+from mr_dask.aggregators.sides import MapSide
 from mr_dask.core.context import state_of
 from mr_dask.core.errors import MapReduceError
 from mr_dask.core.functions import PipeReducer
@@ -22,9 +23,12 @@ from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.routing import Router
 from mr_dask.kernel.runs import RunWriter
 from mr_dask.kernel.spill import Spill
+from mr_dask.kernel.state_table import StateTable
 from mr_dask.storage.scratch import LocalDiskError, local_disk_error
 from mr_dask.tasks.shuffle.map_output import index_and_footer
-from mr_dask.tasks.steps import Chunks, StepRunner, set_up
+from mr_dask.tasks.steps import Chunk, Chunks, StepRunner, set_up
+
+H = TypeVar("H", Collector, StateTable)
 
 
 def block_size_for(budget: int) -> int:
@@ -49,10 +53,11 @@ class ShuffleWriter:
         self._block_size = block_size_for(budget)
 
     def write(self, chunks: Chunks) -> None:
-        for collector in self._fill(chunks, self._router, self._combine):
-            with self._monitor.sorting():
-                self._write_spill(collector.spill())
-            self.digest = collector.digest
+        if isinstance(side := self._combine, MapSide):
+            self._combine = None
+            self._write_states(chunks, side)
+        else:
+            self.digest = self._write_pairs(chunks).digest
         if self._stateful:
             leftovers = self._step.clean_up(self._stateful, "combiner")
             for collector in self._fill([leftovers], self._router):
@@ -66,21 +71,28 @@ class ShuffleWriter:
             raise self._explain(error) from None
         self._counters["MAP_OUTPUT_BYTES"] += self.written.offset
 
+    def _write_pairs(self, chunks: Iterable[Chunk]) -> Collector:
+        for collector in self._fill(chunks, self._router, self._combine):
+            with self._monitor.sorting():
+                self._write_spill(collector.spill())
+        return collector
+
+    def _write_states(self, chunks: Chunks, side: MapSide) -> None:
+        """An aggregator's table and the collector that it drains into each have half the budget."""
+        self._budget //= 2
+        limit, pulse = self._monitor.attempt.settings.max_record_size, self._monitor.pulse
+        table = side.new_table(self._step.code, self._budget, limit)
+        states = (Calls(full.drain(), None, "combiner", pulse) for full in _filling(table, chunks))
+        collector = self._write_pairs(states)
+        self.digest = table.digest ^ collector.routes_digest
+        self._counters["COMBINE_INPUT_RECORDS"] += table.pairs
+        self._counters["COMBINE_OUTPUT_RECORDS"] += table.drained
+
     def _fill(
-        self, chunks: "Chunks | list[Calls]", router: Router, combiner: object = None
+        self, chunks: Iterable[Chunk], router: Router, combiner: object = None
     ) -> Iterator[Collector]:
-        """Gives the collector whenever it must be spilled: when it is full, and at the end."""
         limit = self._monitor.attempt.settings.max_record_size
-        collector = Collector(router, combiner, self._step.code, self._budget, limit)
-        for chunk in chunks:
-            if isinstance(chunk, Calls):
-                while not collector.add_pairs(chunk):
-                    yield collector
-            else:
-                (keys, values), row = chunk.columns(), 0
-                while (row := collector.add_columns(keys, values, row)) < chunk.length:
-                    yield collector
-        yield collector
+        return _filling(Collector(router, combiner, self._step.code, self._budget, limit), chunks)
 
     def _write_spill(self, spill: Spill) -> None:
         records = spill.records
@@ -117,6 +129,19 @@ class ShuffleWriter:
 
     def _write_run(self, partition: int, blocks: Iterable[bytes]) -> None:
         self.written.add((partition, block) for block in blocks)
+
+
+def _filling(holder: H, chunks: Iterable[Chunk]) -> Iterator[H]:
+    """Gives the holder whenever it must be emptied: when it is full, and at the end."""
+    for chunk in chunks:
+        if isinstance(chunk, Calls):
+            while not holder.add_pairs(chunk):
+                yield holder
+        else:
+            (keys, values), row = chunk.columns(), 0
+            while (row := holder.add_columns(keys, values, row)) < chunk.length:
+                yield holder
+    yield holder
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from mr_dask import Job, Sum, TaskContext
+from mr_dask import Aggregate, Count, Job, Mean, Sum, TaskContext, TopK
+from mr_dask.aggregators.sides import MapSide
 from mr_dask.core.attempt import Attempt
 from mr_dask.formats import IterableInputFormat
 from mr_dask.kernel.calls import Calls
@@ -39,7 +40,13 @@ def test_the_digest_is_the_same_in_any_amount_of_memory(combiner, partitioner):
     assert (len(digests), len(files)) == (1, 3)
 
 
-@pytest.mark.parametrize("combiner", [None, Sum()])
+def test_an_aggregators_digest_is_the_same_in_any_amount_of_memory():
+    side = MapSide(Aggregate(n=Count(), mean=Mean(), top=TopK(2)))
+    digests, files = zip(*(write(PAIRS, budget, side) for budget in (20_000, 1 << 26)), strict=True)
+    assert (len(set(digests)), len(set(files))) == (1, 2)
+
+
+@pytest.mark.parametrize("combiner", [None, Sum(), MapSide(Mean()), MapSide(TopK(1))])
 def test_the_digest_shows_another_key_value_order_or_route(combiner):
     (key, value), *rest = PAIRS
     others = [[(f"{key}!", value), *rest], [(key, value + 1), *rest], rest, [*rest, (key, value)]]

@@ -1,0 +1,1 @@
+"""Reducers that fold values one at a time, and so can begin on the map side."""

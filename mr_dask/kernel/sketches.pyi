@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+
+from mr_dask.kernel.accumulators import Accumulator
+
+class Distinct(Accumulator): ...
+class HyperLogLog(Accumulator): ...
+
+class Histogram(Accumulator):
+    def quantiles(self, shares: Sequence[float]) -> list[float | None]: ...
