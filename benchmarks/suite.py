@@ -3,7 +3,18 @@
 Its name is the function's, and the first line of its docstring describes it in the docs.
 """
 
-from benchmarks import block_sizes, chaos, dividing, floors, hdfs, limits, race, round_trips, speed
+from benchmarks import (
+    block_sizes,
+    chaos,
+    checkpoints,
+    dividing,
+    floors,
+    hdfs,
+    limits,
+    race,
+    round_trips,
+    speed,
+)
 from benchmarks.everyday.race import everyday
 
 BENCHMARKS = {
@@ -29,6 +40,8 @@ BENCHMARKS = {
         speed.balance,
         hdfs.locality,
         round_trips.round_trips,
+        checkpoints.rerun,
+        checkpoints.checkpoint_cost,
         chaos.chaos,
         limits.big_sort,
         limits.big_key,

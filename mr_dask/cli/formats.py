@@ -150,7 +150,7 @@ def _unescape(text: str) -> str:
         ) from None
 
 
-def _storage_options(settings: Sequence[str]) -> dict[str, Any]:
+def parse_storage_options(settings: Sequence[str]) -> dict[str, Any]:
     options = {}
     for setting in settings:
         name, has_value, value = setting.partition("=")
@@ -186,5 +186,5 @@ _CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
     "partition_by": lambda text: _names(text) if "," in text else text,
     "quote": _mark,
     "separator": _unescape,
-    "storage_options": _storage_options,
+    "storage_options": parse_storage_options,
 }

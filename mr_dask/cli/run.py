@@ -30,9 +30,11 @@ def run(
 
     For example: mr-dask run wordcount --input 'books/*.txt' --output counts
     """
+    from mr_dask.cli.formats import parse_storage_options
     from mr_dask.cli.jobs import build_job
     from mr_dask.cli.watch import detach, watch
 
     inputs = all_paths(paths, more_paths)
     start = detach if is_detached else watch
-    start(build_job(job, inputs, reading, splitting, writing, details), running)
+    built = build_job(job, inputs, reading, splitting, writing, details)
+    start(built, running, parse_storage_options(reading.storage_options or ()))

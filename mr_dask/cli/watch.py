@@ -1,8 +1,9 @@
 """Running a job for someone who is watching: progress, then results, a summary and a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mr_dask.cli.head_start import FORK_SERVER
 from mr_dask.cli.options import RunOptions
@@ -11,6 +12,7 @@ from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.compile import compile_job
 from mr_dask.core.errors import JobFailedError, OutputError, UsageError
 from mr_dask.job import Job
+from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob, run_to_end
 from mr_dask.views.summary import summary_text
@@ -18,18 +20,19 @@ from mr_dask.views.summary import summary_text
 _REFRESH_SECONDS = 0.15
 
 
-def watch(job: Job, options: RunOptions) -> None:
+def watch(job: Job, options: RunOptions, storage_options: Mapping[str, Any] | None = None) -> None:
     """Run `job` as the options say. What has no output is printed."""
-    present(lambda: _run(job, options), options)
+    present(lambda: _run(job, options, _checkpoint(options, storage_options)), options)
 
 
-def detach(job: Job, options: RunOptions) -> None:
+def detach(job: Job, options: RunOptions, storage_options: Mapping[str, Any] | None = None) -> None:
     if options.workers or options.report:
         raise UsageError(
             "--detach takes neither --workers nor --report.\n"
             "Name a cluster with --scheduler, and give --report to `mr-dask wait`."
         )
-    show(job.submit(options.scheduler, checkpoint=options.checkpoint, detach=True).id)
+    checkpoint = _checkpoint(options, storage_options)
+    show(job.submit(options.scheduler, checkpoint=checkpoint, detach=True).id)
 
 
 def present(wait_for_result: Callable[[], JobResult], options: RunOptions) -> None:
@@ -52,7 +55,12 @@ def present(wait_for_result: Callable[[], JobResult], options: RunOptions) -> No
         _write_report(result, options)
 
 
-def _run(job: Job, options: RunOptions) -> JobResult:
+def _checkpoint(options: RunOptions, storage: Mapping[str, Any] | None) -> Checkpoint | None:
+    path = options.checkpoint
+    return None if path is None else Checkpoint(path, storage_options=storage)
+
+
+def _run(job: Job, options: RunOptions, checkpoint: Checkpoint | None) -> JobResult:
     if options.workers and options.scheduler:
         raise UsageError(
             "--workers starts a cluster on this machine, and --scheduler names another.\n"
@@ -66,7 +74,7 @@ def _run(job: Job, options: RunOptions) -> JobResult:
         fork_server=FORK_SERVER,
     )
     with deployment.head_start():
-        program = compile_job(job, options.checkpoint)
+        program = compile_job(job, checkpoint)
         # A debugger needs the terminal to itself.
         if options.quiet or deployment.is_synchronous:
             return run_to_end(program, deployment)
