@@ -10,6 +10,7 @@ from mr_dask.formats.csv.input import CsvInputFormat
 from mr_dask.formats.csv.output import CsvOutputFormat
 from mr_dask.formats.fixed_length_input import FixedLengthInputFormat
 from mr_dask.formats.iterable_input import IterableInputFormat
+from mr_dask.formats.join import Join
 from mr_dask.formats.json_lines.input import JsonLinesInputFormat
 from mr_dask.formats.json_lines.output import JsonLinesOutputFormat
 from mr_dask.formats.key_value_text_input import KeyValueTextInputFormat
@@ -35,6 +36,7 @@ __all__ = [
     "CsvOutputFormat",
     "FixedLengthInputFormat",
     "IterableInputFormat",
+    "Join",
     "JsonLinesInputFormat",
     "JsonLinesOutputFormat",
     "KeyValueTextInputFormat",

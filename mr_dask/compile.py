@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mr_dask.aggregators.sides import combiner_and_reducer
-from mr_dask.description import JobDescription, in_order, inputs_of
+from mr_dask.description import JobDescription, in_order, inputs_of, is_join
 from mr_dask.protocol.checkpoint import Checkpoint, as_checkpoint
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.partitioners import TotalOrderPartitioner
@@ -24,24 +24,27 @@ from mr_dask.tasks.sources import ShuffleSource, Source, SplitSource
 class _Flow:
     """A stage that has yet to meet its sink: its last step, and the flow that this draws from.
 
-    It is not `counted` where it only repeats what another flow does.
+    It is not `counted` where it only repeats what another flow does, and then writes none of the
+    `outputs` that it meets on its way.
     """
 
     before: _Flow | Source
     step: Step | None = None
     counted: bool = True
+    outputs: tuple[OutputSink, ...] = ()
 
     def uncounted(self) -> _Flow:
         return _Flow(self, counted=False)
 
     def into(self, sink: Sink) -> Stage:
-        steps, counted = [], True
+        steps, sinks, counted = [], [sink], True
         flow: _Flow | Source = self
         while isinstance(flow, _Flow):
             counted = counted and flow.counted
             steps += [replace(flow.step, counted=counted)] if flow.step else []
+            sinks += reversed(flow.outputs) if counted else []
             flow = flow.before
-        return Stage(flow, tuple(reversed(steps)), (sink,))
+        return Stage(flow, tuple(reversed(steps)), tuple(reversed(sinks)))
 
 
 def compile_job(last: JobDescription, checkpoint: Checkpoint | PathLike | None = None) -> Program:
@@ -60,8 +63,9 @@ def compile_job(last: JobDescription, checkpoint: Checkpoint | PathLike | None =
     for number, job in enumerate(in_order(last)):
         jobs.append(_parts_of(job))
         feeds = [(flow, mapper) for source, mapper in inputs_of(job) for flow in flows_from(source)]
+        sides = tuple(OutputSink(number, each, name) for name, each in job.side_outputs.items())
         flows = [
-            _Flow(flow, Step(number, "map", mapper, branch))
+            _Flow(flow, Step(number, "map", mapper, branch), outputs=sides)
             for branch, (flow, mapper) in enumerate(feeds)
         ]
         if job.num_reducers != 0:
@@ -70,8 +74,12 @@ def compile_job(last: JobDescription, checkpoint: Checkpoint | PathLike | None =
             prefix = job.group_prefix or 0
             combiner, reducer = combiner_and_reducer(job.combiner, job.reducer)
             shuffle = ShuffleSink(number, combiner, job.partitioner, prefix)
-            stages += [flow.into(shuffle) for flow in flows]
-            flows = [_Flow(ShuffleSource(number, prefix), Step(number, "reduce", reducer))]
+            for branch, flow in enumerate(flows):
+                stages.append(flow.into(replace(shuffle, tag=branch if is_join(job) else None)))
+            reduce = Step(number, "reduce", reducer)
+            flows = [_Flow(ShuffleSource(number, prefix), reduce, outputs=sides)]
+        if job.output is not None and job is not last:
+            flows = [_Flow(flow, outputs=(OutputSink(number, job.output),)) for flow in flows]
         outputs[id(job)] = flows
     sink = RecordsSink(number) if last.output is None else OutputSink(number, last.output)
     stages += [flow.into(sink) for flow in flows_from(last)]
@@ -88,6 +96,9 @@ def _parts_of(job: JobDescription) -> JobParts:
         speculative=job.speculative,
         max_bad_records=job.max_bad_records,
         divide=job.divide,
+        side_outputs=job.side_outputs,
+        resources=job.resources,
+        mapper_threads=job.mapper_threads,
     )
 
 

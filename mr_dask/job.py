@@ -29,6 +29,9 @@ class Job(JobDescription):
     def __post_init__(self) -> None:
         object.__setattr__(self, "files", resolve_files(self.files))
         check_job(self)
+        # Copies, so that what was checked is what runs.
+        object.__setattr__(self, "side_outputs", dict(self.side_outputs))
+        object.__setattr__(self, "resources", dict(self.resources))
 
     def plan(self, parallelism: int | None = None) -> SplitPlan:
         """The splits for this many cores (default: this machine's), with no cluster or scan.

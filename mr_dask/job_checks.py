@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import itertools
+import math
 import numbers
 import os
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from mr_dask.aggregators.base import Aggregator
@@ -13,12 +16,14 @@ from mr_dask.aggregators.sides import folds_in_maps
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
 from mr_dask.core.showing import brief
-from mr_dask.description import JobDescription, inputs_of
+from mr_dask.description import JobDescription, inputs_of, is_join, places_in_chain
+from mr_dask.output_checks import check_apart
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
 from mr_dask.storage.location import locate, redact
 
 MAX_REDUCERS = 100_000
+MAX_MAPPER_THREADS = 1024
 
 _MAPPERS = Mapper, BatchMapper, PipeMapper
 _REDUCERS = Reducer, PipeReducer, Aggregator
@@ -36,21 +41,17 @@ def resolve_files(files: Any) -> tuple[str, ...]:
 
 
 def check_job(job: JobDescription) -> None:
-    for source, mapper in inputs_of(job):
-        if isinstance(source, JobDescription) and source.output is not None:
-            raise UsageError(
-                "A job that feeds another cannot have an output.\n"
-                "Leave its output out; or run it first, and read what it wrote."
-            )
-        if not isinstance(source, InputFormat | JobDescription):
-            _refuse("input", source, 'Give a format, such as TextInputFormat("books/*.txt").')
-        _check_function("mapper", mapper, "key, value", _MAPPERS)
+    _check_inputs(job)
     _check_function("reducer", job.reducer, "key, values", _REDUCERS)
     _check_function("combiner", job.combiner, "key, values", _REDUCERS)
     _check_aggregators(job.combiner, job.reducer)
     _check_function("partitioner", job.partitioner, "key, num_reducers", ())
     if not isinstance(job.output, OutputFormat | None):
         _refuse("output", job.output, 'Give a format, such as TextOutputFormat("counts").')
+    _check_side_outputs(job.side_outputs)
+    check_apart(places_in_chain(job))
+    _check_resources(job.resources)
+    _check_count("mapper_threads", job.mapper_threads, 1, MAX_MAPPER_THREADS)
     if not isinstance(job.name, str | None):
         _refuse("name", job.name, "Give a string.")
     if not isinstance(job.divide, bool | None):
@@ -69,7 +70,47 @@ def check_job(job: JobDescription) -> None:
             )
 
 
+def _check_inputs(job: JobDescription) -> None:
+    for source, mapper in inputs_of(job):
+        if is_join(source):
+            _check_inputs(source)
+        elif not isinstance(source, InputFormat | JobDescription):
+            _refuse("input", source, 'Give a format, such as TextInputFormat("books/*.txt").')
+        _check_function("mapper", mapper, "key, value", _MAPPERS)
+        if isinstance(mapper, PipeMapper) and job.mapper_threads != 1:
+            _refuse("mapper_threads", job.mapper_threads, "Leave it out for a command.")
+
+
+def _check_side_outputs(given: Any) -> None:
+    remedy = 'Give formats by name, as {"removed": JsonLinesOutputFormat("removed")}.'
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        _refuse("side_outputs", given, remedy)
+    for name, output in given.items():
+        if not isinstance(output, OutputFormat):
+            _refuse(f"side output {name!r}", output, remedy)
+
+
+def _check_resources(given: Any) -> None:
+    def is_valid(name: Any, amount: Any) -> bool:
+        return isinstance(name, str) and isinstance(amount, int | float) and 0 < amount < math.inf
+
+    if not isinstance(given, Mapping) or not all(itertools.starmap(is_valid, given.items())):
+        _refuse("resources", given, 'Give positive amounts by name, as {"GPU": 1}.')
+
+
+def _check_not_async(role: str, given: Any) -> None:
+    inner = (getattr(given, name, None) for name in ("function", "map", "reduce", "__call__"))
+    for function in (given, *inner):
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            waiting = ", and give the job mapper_threads=32 to wait for many records at once"
+            raise UsageError(
+                f"The job's {role} is an `async def`, which nothing would await.\n"
+                f"Make it a plain function{waiting if role == 'mapper' else ''}."
+            )
+
+
 def _check_function(role: str, given: Any, arguments: str, classes: tuple[type, ...]) -> None:
+    _check_not_async(role, given)
     if given is None or isinstance(given, classes):
         return
     if isinstance(given, type):

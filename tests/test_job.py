@@ -11,7 +11,6 @@ from mr_dask import Job, JobCancelledError, JobFailedError, Sum, UsageError, for
 from mr_dask.formats import (
     IterableInputFormat,
     MultipleInputs,
-    NullOutputFormat,
     TextInputFormat,
     TextOutputFormat,
 )
@@ -23,7 +22,9 @@ NUMBERS = IterableInputFormat([(number, 1) for number in range(10)], num_splits=
     ("arguments", "message"),
     [
         ({"input": "books/*.txt"}, "input cannot be 'books/.*\n.*TextInputFormat"),
-        ({"input": Job(NUMBERS, output=NullOutputFormat())}, "cannot have an output"),
+        ({"side_outputs": {"bad": "folder"}}, "side output 'bad' cannot be"),
+        ({"resources": {"GPU": 0}}, "resources cannot be"),
+        ({"mapper_threads": 0}, "mapper_threads cannot be"),
         ({"output": "counts"}, "output cannot be 'counts'"),
         ({"mapper": lambda line: ()}, r"takes \(key, value\)"),
         ({"mapper": "split"}, "mapper cannot be 'split'"),

@@ -63,6 +63,8 @@ class StepState:
     max_bad_records: int = 0
     counters: Counter[str] = field(default_factory=Counter)
     bad_records: list[BadRecord] = field(default_factory=list)
+    # By name, what takes a pair for each of the job's side outputs.
+    side_outputs: Mapping[str, Callable[[tuple[Any, Any]], None]] = field(default_factory=dict)
     # "split" or "partition", once the user's code has asked for one.
     asked_for: str | None = None
     # Each of those that it has asked for. A copy of this state adds to the same set.
@@ -113,6 +115,16 @@ class TaskContext:
         if not isinstance(name, str):
             raise UsageError(f"A counter's name cannot be {brief(name)}.\nGive a string.")
         self._step.counters[name] += operator.index(by)
+
+    def write(self, name: str, key: Any, value: Any) -> None:
+        """Give a pair to one of the job's `side_outputs`. Only the winning attempt's are kept."""
+        if not isinstance(name, str) or name not in self._step.side_outputs:
+            known = ", ".join(sorted(self._step.side_outputs)) or "none"
+            raise UsageError(
+                f"The job has no side output named {brief(name)} (it has: {known}).\n"
+                "Add it with Job(side_outputs={name: format})."
+            )
+        self._step.side_outputs[name]((key, value))
 
     def file(self, name: str) -> str:
         """The local path of the one of the job's `files` that has this base name."""

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
+
+from mr_dask.core.errors import UsageError
 
 if TYPE_CHECKING:
     import pyarrow
@@ -17,6 +20,8 @@ Pairs: TypeAlias = Iterable[Pair] | None
 PairFunction: TypeAlias = Callable[[Any, Any], Pairs]
 # Keys and values: each an Arrow or NumPy array, or a tuple of arrays. Values may be one scalar.
 Columns: TypeAlias = tuple[Any, Any]
+BatchResults: TypeAlias = "Iterable[Columns | pyarrow.RecordBatch] | None"
+BatchFunction: TypeAlias = "Callable[[pyarrow.RecordBatch], BatchResults]"
 
 
 class Stateful:
@@ -49,22 +54,38 @@ class Reducer(Stateful, ABC):
 class BatchMapper:
     """A function over Arrow record batches, as `@batch_mapper` marks it."""
 
-    def __init__(self, function: Callable[[pyarrow.RecordBatch], Iterable[Columns] | None]) -> None:
-        self.function = function
+    def __init__(self, function: BatchFunction, batch_size: int | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
+        self.function, self.batch_size = function, batch_size
 
-    def __call__(self, batch: pyarrow.RecordBatch) -> Iterable[Columns] | None:
+    def __call__(self, batch: pyarrow.RecordBatch) -> BatchResults:
         return self.function(batch)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BatchMapper, (self.function,)
+        return BatchMapper, (self.function, self.batch_size)
 
 
-def batch_mapper(
-    function: Callable[[pyarrow.RecordBatch], Iterable[Columns] | None],
-) -> BatchMapper:
-    """Make a mapper of `function(batch)`, which yields `(keys, values)` as whole arrays."""
-    return BatchMapper(function)
+@overload
+def batch_mapper(function: BatchFunction, *, batch_size: int | None = None) -> BatchMapper: ...
+@overload
+def batch_mapper(*, batch_size: int | None = None) -> Callable[[BatchFunction], BatchMapper]: ...
+def batch_mapper(function: BatchFunction | None = None, *, batch_size: int | None = None) -> Any:
+    """Make a mapper of `function(batch)`, which yields `(keys, values)` as whole arrays.
+
+    It may also yield a RecordBatch, for its rows with the key None. With `batch_size`, each batch
+    but a task's last has that many rows.
+    """
+    is_whole = isinstance(batch_size, numbers.Integral) and not isinstance(batch_size, bool)
+    if not (batch_size is None or (is_whole and batch_size > 0)):
+        raise UsageError(f"batch_size cannot be {batch_size!r}.\nGive a positive whole number.")
+    if function is None:
+        return functools.partial(batch_mapper, batch_size=batch_size)
+    if not callable(function):
+        raise UsageError(
+            f"batch_mapper cannot take {function!r}.\n"
+            "Put @batch_mapper or @batch_mapper(batch_size=64) above a function."
+        )
+    return BatchMapper(function, batch_size)
 
 
 class Stream(Protocol[T_co]):

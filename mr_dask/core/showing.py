@@ -23,6 +23,9 @@ class _Brief(reprlib.Repr):
             return f"<{type(x).__name__}>"
 
 
-def brief(value: object) -> str:
+def brief(value: object, width: int = 30) -> str:
     """A short repr. It never raises, so it cannot take the place of the error that it is for."""
-    return _Brief().repr(value)
+    shower = _Brief()
+    shower.maxstring = shower.maxother = width
+    shower.maxdict = max(shower.maxdict, width // 10)
+    return shower.repr(value)

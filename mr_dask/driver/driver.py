@@ -23,7 +23,6 @@ from mr_dask.driver.tracker.state import AttemptState, StageState
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.kernel.values import decode_values
 from mr_dask.protocol.input import input_locations
-from mr_dask.protocol.output import OutputCommitter
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import make_plan, visibility_check
 from mr_dask.protocol.split import InputSplit
@@ -45,10 +44,10 @@ class Driver:
         self.job_id = job_id(spec.run_id)
         self._spec, self._backend = spec, backend
         self._program, self._code = spec.open()
-        output = self._program.jobs[-1].output
-        self._committer = (
-            OutputCommitter() if output is None else output._create_committer(spec.run_id)
-        )
+        self._committers = {
+            key: output._create_committer(spec.run_id)
+            for key, output in self._program.outputs.items()
+        }
         self._tracker = Tracker(spec.settings)
         self._limits = JobLimits(self._program, spec.settings)
         self._graph: TaskGraph | None = None
@@ -62,7 +61,8 @@ class Driver:
     def cancel(self) -> None:
         self._cancelled = True
         self._backend.interrupt()
-        self._committer.stop_waiting()
+        for committer in self._committers.values():
+            committer.stop_waiting()
         if self._reuse:
             self._reuse.folder.stop_waiting()
 
@@ -74,7 +74,8 @@ class Driver:
                 )
                 cleanup.enter_context(Attempt().as_current())
                 cleanup.callback(self._backend.close)
-                cleanup.callback(self._committer.release)
+                for committer in self._committers.values():
+                    cleanup.callback(committer.release)
                 if checkpoint := self._program.checkpoint:
                     self._reuse = Reuse(checkpoint, self._spec, self._program, self._code)
                     cleanup.callback(self._reuse.folder.close)
@@ -104,7 +105,9 @@ class Driver:
         backend.load(self._spec, self._code, self._stop_if_cancelled)
         formats = {id(each): each for each in program.formats}
         inputs = [locate(path) for job in program.jobs for path in job.files]
-        self._committer.claim([*inputs, *(p for f in formats.values() for p in input_locations(f))])
+        inputs += [place for each in formats.values() for place in input_locations(each)]
+        for committer in self._committers.values():
+            committer.claim(inputs)
         for job, files in self._spec.side_files.items():
             backend.publish(files_of(job), files)
 
@@ -117,7 +120,8 @@ class Driver:
                 if reuse
                 else make_plan(input_format, context).splits
             )
-            self._committer.check_inputs(input_locations(input_format, splits[key]))
+            for committer in self._committers.values():
+                committer.check_inputs(input_locations(input_format, splits[key]))
         self._graph = graph = TaskGraph(program, splits, backend.publish)
 
         self._admit_workers([visibility_check(each) for each in splits.values()])
@@ -133,7 +137,7 @@ class Driver:
         self._stop_if_cancelled()
         if not self._tracker.workers:
             self._show("starting")
-        checks = [*checks, self._committer.visibility_check()]
+        checks = [*checks, *(each.visibility_check() for each in self._committers.values())]
         checks += [self._reuse.folder.visibility_check()] if self._reuse else []
         self._backend.admit_workers([check for check in checks if check])
 
@@ -227,21 +231,16 @@ class Driver:
         self._stop_if_cancelled()
         self._show("committing")
         result = self._result()
-        last = len(self._program.jobs) - 1
-        if self._program.jobs[last].output is None:
-            result.records.extend(self._records_of(last))
-        else:
-            result.output_files.extend(
-                self._committer.commit(self._results_for(last), result.counters)
-            )
+        graph = self._graph
+        assert graph
+        if self._program.jobs[-1].output is None:
+            blocks = itertools.chain.from_iterable(graph.results_for(len(self._program.jobs) - 1))
+            result.records.extend(p for block in blocks for p in decode_values(block, self._code))
+        for (job, side_output), committer in self._committers.items():
+            stage = result.stages[job]
+            files = committer.commit(graph.results_for(job, side_output), stage.counters)
+            stage.output_files.extend(files if side_output is None else ())
         return replace(result, seconds=time.monotonic() - self._origin)
-
-    def _records_of(self, job: int) -> list[Any]:
-        blocks = itertools.chain.from_iterable(self._results_for(job))
-        return [pair for block in blocks for pair in decode_values(block, self._code)]
-
-    def _results_for(self, job: int) -> list[Any]:
-        return self._graph.results_for(job) if self._graph else []
 
     @property
     def _origin(self) -> float:

@@ -12,7 +12,7 @@ from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState
 from mr_dask.protocol.planning.plan import stored_bytes
 from mr_dask.protocol.split import InputSplit
 from mr_dask.tasks.division.rules import why_whole
-from mr_dask.tasks.messages import Assignment, Routing, routing_of
+from mr_dask.tasks.messages import Assignment, Outcome, Routing, routing_of
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.sampling import SampleSize, choose_boundaries, plan_probes, sample_size
 from mr_dask.tasks.sinks import OutputSink, RecordsSink, SampleSink, ShuffleSink
@@ -106,15 +106,15 @@ class TaskGraph:
             self._routings[job] = self._routing(job)
         return self._routings[job]
 
-    def results_for(self, job: int) -> list[Any]:
-        """What this job's output, or the client, has been given by each task, in order."""
+    def results_for(self, job: int, side_output: str | None = None) -> list[Any]:
+        """What one of this job's outputs, or the client, has been given by each task, in order."""
         return [
-            task.winner.outcome.results[place]
+            _outcome_of(task).results[place]
             for stage, state in zip(self.program.stages, self.stages, strict=True)
             for place, sink in enumerate(stage.sinks)
             if sink.job == job and isinstance(sink, OutputSink | RecordsSink)
+            if getattr(sink, "side_output", None) == side_output
             for task in _by_rank(state)
-            if task.winner and task.winner.outcome
         ]
 
     def _number_branches(self) -> dict[tuple[int, str, int], int]:
@@ -196,3 +196,9 @@ class TaskGraph:
 
 def _by_rank(stage: StageState) -> list[TaskState]:
     return sorted(stage.tasks, key=lambda task: task.spec.rank)
+
+
+def _outcome_of(task: TaskState) -> Outcome:
+    outcome = task.winner and task.winner.outcome
+    assert outcome, "an output would lack this task's part"
+    return outcome

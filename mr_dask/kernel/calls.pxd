@@ -33,7 +33,7 @@ cdef class Calls:
     cdef object records, function, results
     cdef str role
     cdef Pulse pulse
-    cdef readonly object key
+    cdef readonly object key, value
     cdef readonly uint64_t records_in, pairs_out
     cdef readonly bint busy
     cdef tuple next_pair(self)

@@ -33,7 +33,7 @@ cdef class Pulse:
 cdef class Calls:
     """The pairs that `function(key, value)` gives for each record; the records if it is None.
 
-    While `busy`, `key` is that of the record being worked on, for error messages.
+    While `busy`, `key` and `value` are those of the record being worked on, for error messages.
     """
 
     def __init__(self, records, function, str role, Pulse pulse not None):
@@ -71,7 +71,7 @@ cdef class Calls:
 
     cdef tuple next_record(self):
         """None at the end."""
-        self.busy = False
+        self.busy, self.value = False, None
         record = next_or(self.records, END)
         if record is END:
             return None
@@ -79,7 +79,7 @@ cdef class Calls:
         if type(record) is not tuple or len(<tuple>record) != 2:
             record = as_pair(record, "record reader")
         self.records_in += 1
-        self.key = (<tuple>record)[0]
+        self.key, self.value = (<tuple>record)[0], (<tuple>record)[1]
         self.busy = True
         return <tuple>record
 
@@ -89,7 +89,7 @@ cdef class Calls:
         if record is None:
             return False
         try:
-            results = self.function(self.key, record[1])
+            results = self.function(self.key, self.value)
         except StopIteration as error:
             # Passed on, it would look like the end of the input.
             raise RuntimeError(f"The {self.role} raised StopIteration.") from error

@@ -4,10 +4,13 @@ import itertools
 import time
 from collections import deque
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.context import StepState, TaskContext, partition_of, state_of, using_context
+from mr_dask.core.errors import UsageError
+from mr_dask.core.functions import Pair
 from mr_dask.kernel.runs import CorruptRun
 from mr_dask.tasks.checkpoint.restoring import restore
 from mr_dask.tasks.checkpoint.storing import store
@@ -25,7 +28,7 @@ from mr_dask.tasks.messages import (
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.pair_spool import PairSpool
 from mr_dask.tasks.program import Program, Stage
-from mr_dask.tasks.sinks import ShuffleSink, Sink
+from mr_dask.tasks.sinks import OutputSink, ShuffleSink, Sink
 from mr_dask.tasks.sources import ShuffleSource
 from mr_dask.tasks.steps import Chunks, StepRunner
 from mr_dask.tasks.work import Work
@@ -99,22 +102,33 @@ class Execution:
             restore(checkpoint, stage, work)
             return
         runners = self._runners(program, stage, work.guard)
-        ends = {step.job: place for place, step in enumerate(stage.steps)}
-        copies = {ends[sink.job]: self._new_spool() for sink in stage.sinks[:-1]}
+        # All but the last sink wait for their pairs until the steps have ended.
+        spools = [self._new_spool() for _ in stage.sinks[:-1]]
+        copies: dict[int, PairSpool] = {}
+        for sink, spool in zip(stage.sinks, spools, strict=False):
+            step = state_of(runners[place := stage.place_of(sink)].context)
+            if isinstance(sink, OutputSink) and (name := sink.side_output) is not None:
+                step.side_outputs = {**step.side_outputs, name: partial(self._set_aside, spool)}
+            else:
+                copies[place] = spool
 
         def write(sink: Sink, chunks: Chunks) -> Any:
-            step, context = stage.steps[ends[sink.job]], runners[ends[sink.job]].context
+            place = stage.place_of(sink)
+            step, context = stage.steps[place], runners[place].context
             self._attempt.task_name = f"{step.kind[0]}-{partition_of(context):05}"
             with using_context(context):
-                return sink.write(chunks, context, work)
+                result = sink.write(chunks, context, work)
+            if "BYTES_WRITTEN" in self._attempt.counters:
+                context.increment("BYTES_WRITTEN", self._attempt.counters.pop("BYTES_WRITTEN"))
+            return result
 
         # A reader that a failure leaves open is closed within its own job's context.
         self._closing.enter_context(using_context(runners[0].context))
         chunks = stage.source.read(runners[0], work)
         results = self._outcome.results
         results.append(write(stage.sink, self._through_later_steps(chunks, runners, copies)))
-        for sink, (place, copy) in zip(stage.sinks, copies.items(), strict=False):
-            results.insert(-1, write(sink, runners[place].repeat(copy)))
+        for sink, spool in zip(stage.sinks, spools, strict=False):
+            results.insert(-1, write(sink, runners[stage.place_of(sink)].repeat(spool)))
         work.require_no_state()
         self._tally(stage)
         if checkpoint:
@@ -154,13 +168,20 @@ class Execution:
             chunks = runner.map_pairs(pairs)
         return self._closing.enter_context(closing(chunks))
 
+    def _set_aside(self, spool: PairSpool, pair: Pair) -> None:
+        if self.monitor.is_sorting:
+            raise UsageError(
+                "A combiner or a partitioner cannot write to a side output, since it may run any "
+                "number of times.\nWrite from the mapper or the reducer."
+            )
+        spool.add(pair)
+
     def _new_spool(self) -> PairSpool:
         return self._closing.enter_context(closing(PairSpool(self._attempt, self._workspace.code)))
 
     def _tally(self, stage: Stage) -> None:
         outcome, contexts = self._outcome, self.monitor.contexts
-        for name, count in self._attempt.counters.items():
-            state_of(contexts[-1 if name.endswith("WRITTEN") else 0]).counters[name] += count
+        state_of(contexts[0]).counters.update(self._attempt.counters)
         outcome.counters = [state_of(context).counters for context in contexts]
         outcome.bad_records = [state_of(context).bad_records for context in contexts]
         outcome.phases = dict(self.monitor.phases)
@@ -179,8 +200,12 @@ class Execution:
                 attempt=self._assignment.attempt,
                 _step=StepState(self._attempt, files, workspace.user_cache, job.max_bad_records),
             )
+            # A step that only repeats another's work has no sinks to take their place.
+            state_of(context).side_outputs = dict.fromkeys(job.side_outputs, lambda _: None)
             self.monitor.contexts.append(context)
             if guard and not job.divide:
                 guard.watch(context)
-            runners.append(StepRunner(step.function, context, self.monitor, workspace.code))
+            runners.append(
+                StepRunner(step.function, context, self.monitor, workspace.code, job.mapper_threads)
+            )
         return runners

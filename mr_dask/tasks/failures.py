@@ -4,6 +4,7 @@ import bdb
 import contextlib
 import os
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 
 from mr_dask.aggregators.sides import NEVER_SKIPPED
@@ -12,8 +13,10 @@ from mr_dask.core.context import TaskContext, split_of, state_of, too_many_bad_r
 from mr_dask.core.errors import MapReduceError, describe_place
 from mr_dask.core.showing import brief
 from mr_dask.kernel.calls import Calls
+from mr_dask.kernel.groups import Values
 from mr_dask.storage.location import redact
 from mr_dask.storage.scratch import LocalDiskError
+from mr_dask.tasks.bad_records import describe_record
 from mr_dask.tasks.messages import Failure, MissingInput
 from mr_dask.tasks.monitor import Monitor
 
@@ -41,8 +44,9 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
     calls = monitor.calls.get(culprit)
     place = _place_of_record(first.path, calls, monitor.attempt)
     notes = getattr(error, "__notes__", [])
+    record = _show_record(calls, notes)
     if isinstance(error, MapReduceError | LocalDiskError):
-        text = "\n".join([str(error), *notes])
+        text = "\n".join([str(error), *notes, *record])
         if place and not (first.path and first.path in text):
             text = f"{place}: {text}"
         frames = _users_frames(traceback.extract_tb(error.__traceback__))
@@ -59,7 +63,7 @@ def explain(error: BaseException, monitor: Monitor) -> Failure:
                 and NEVER_SKIPPED not in notes
                 and not state_of(culprit).max_bad_records
             )
-            details = f"{place}:\n{details}{_remedy(error, can_skip)}"
+            details = "\n".join([f"{place}:", details.rstrip(), *record, _remedy(error, can_skip)])
     is_past_allowance = too_many_bad_records(state_of(culprit).max_bad_records) in notes
     return Failure(
         redact(text.partition("\n")[0])[:_MAX_SUMMARY],
@@ -78,6 +82,14 @@ def _place_of_record(path: str | None, calls: Calls | None, attempt: Attempt) ->
         return describe_place(redact(path), offset)
     key = f"key {brief(calls.key)}"
     return f"{redact(path)}, {key}" if path else f"At {key}"
+
+
+def _show_record(calls: Calls | None, notes: Sequence[str]) -> list[str]:
+    """A reducer's values are a stream, and its key is in the place."""
+    if not (calls and calls.busy) or isinstance(calls.value, Values):
+        return []
+    note = describe_record((calls.key, calls.value))
+    return [] if note in notes else [note]
 
 
 def _remedy(error: BaseException, can_skip: bool) -> str:

@@ -27,6 +27,7 @@ class Monitor:
         self.calls: dict[TaskContext, Calls] = {}
         # The step that raised, unless it was the last: its error passes through all the later ones.
         self.culprit: TaskContext | None = None
+        self.is_sorting = False
         self.phases: defaultdict[str, float] = defaultdict(float)
         # What it has gathered for the client.
         self.result_bytes = 0
@@ -51,10 +52,10 @@ class Monitor:
     @contextmanager
     def sorting(self) -> Iterator[None]:
         """What fails in here is not the fault of the record that the mapper has paused at."""
-        calls, self.calls = self.calls, {}
+        calls, self.calls, self.is_sorting = self.calls, {}, True
         with self.phase("sort"):
             yield
-        self.calls = calls
+        self.calls, self.is_sorting = calls, False
 
     def beat(self) -> None:
         self.attempt.signs_of_life += 1

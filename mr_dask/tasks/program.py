@@ -1,5 +1,6 @@
 """A chain of jobs as the workers see it: stages, whose tasks each run a row of steps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -22,6 +23,9 @@ class JobParts:
     speculative: bool
     max_bad_records: int
     divide: bool | None
+    side_outputs: Mapping[str, OutputFormat[Any, Any]]
+    resources: Mapping[str, float]
+    mapper_threads: int
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class Step:
 class Stage:
     """Tasks that read one source, and run the same steps.
 
-    Each sink takes the pairs of its job's last step here. They are in the order of those steps.
+    Each sink takes the pairs of its job's step here, or what that writes to a side output. They
+    are in the order of those steps.
     """
 
     source: Source
@@ -53,6 +58,10 @@ class Stage:
     def sink(self) -> Sink:
         """That of the last step."""
         return self.sinks[-1]
+
+    def place_of(self, sink: Sink) -> int:
+        """Which step feeds it."""
+        return next(place for place, step in enumerate(self.steps) if step.job == sink.job)
 
 
 @dataclass(frozen=True)
@@ -69,9 +78,19 @@ class Program:
         sources = (stage.source for stage in self.stages if isinstance(stage.source, SplitSource))
         return list({id(source.format): source.format for source in sources}.values())
 
+    @property
+    def outputs(self) -> dict[tuple[int, str | None], OutputFormat[Any, Any]]:
+        """By job, and by name for a side output. The last job's own comes last."""
+        return {
+            (number, name): output
+            for number, job in enumerate(self.jobs)
+            for name, output in [*job.side_outputs.items(), (None, job.output)]
+            if output is not None
+        }
+
     def formats_and_outputs(self) -> list[Any]:
         """All of the user's objects that the driver calls."""
-        return [*self.formats, *(job.output for job in self.jobs)]
+        return [*self.formats, *self.outputs.values()]
 
     def with_formats_and_outputs(self, others: list[Any]) -> "Program":
         new = dict(zip(map(id, self.formats_and_outputs()), others, strict=True))
@@ -81,5 +100,12 @@ class Program:
             else stage
             for stage in self.stages
         )
-        jobs = (replace(job, output=new[id(job.output)]) for job in self.jobs)
+        jobs = (
+            replace(
+                job,
+                output=new.get(id(job.output)),
+                side_outputs={name: new[id(each)] for name, each in job.side_outputs.items()},
+            )
+            for job in self.jobs
+        )
         return replace(self, jobs=tuple(jobs), stages=tuple(stages))

@@ -1,14 +1,16 @@
 """Where a job's pairs go: into its shuffle, a sample, its output, or back to the client."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
-from mr_dask.core.functions import AnyReducer
+from mr_dask.core.functions import AnyReducer, Pair
 from mr_dask.core.sizes import KIB, format_size
+from mr_dask.kernel.calls import Calls
 from mr_dask.kernel.values import encode_values
 from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.output import OutputFormat
@@ -37,9 +39,12 @@ class Sink(ABC):
 
 @dataclass(frozen=True)
 class ShuffleSink(Sink):
+    """With a `tag`, each value becomes `(tag, value)`, which tells a Join's sides apart."""
+
     combiner: AnyReducer | None
     partitioner: Any
     group_prefix: int
+    tag: int | None = None
 
     def write(self, chunks: Chunks, context: TaskContext, work: Work) -> None:
         routing = work.workspace.shared(routing_of(self.job))
@@ -49,9 +54,13 @@ class ShuffleSink(Sink):
         combiner = StepRunner(self.combiner, context, work.monitor, work.workspace.code)
         with work.output_file(work.assignment.shuffle_id) as file:
             writer = ShuffleWriter(file, router, combiner, work.budget)
-            writer.write(chunks)
+            writer.write(chunks if self.tag is None else self._tagged(chunks, work))
         runs, work.outcome.digest = writer.written.runs, writer.digest
         work.outcome.partition_sizes = runs[0::RUN_FIELDS], runs[3::RUN_FIELDS]
+
+    def _tagged(self, chunks: Chunks, work: Work) -> Chunks:
+        tag, pulse = self.tag, work.monitor.pulse
+        yield Calls(pairs_of(chunks), lambda key, value: ((key, (tag, value)),), "mapper", pulse)
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class SampleSink(Sink):
 @dataclass(frozen=True)
 class OutputSink(Sink):
     format: OutputFormat[Any, Any]
+    side_output: str | None = None
 
     @property
     def joins_pieces(self) -> bool:
@@ -76,13 +86,18 @@ class OutputSink(Sink):
         return self.joins_pieces or self.format._keeps_nothing
 
     def write(self, chunks: Chunks, context: TaskContext, work: Work) -> Any:
-        if not self.joins_pieces:
-            return self.format._write_attempt(pairs_of(chunks), context)
-        if work.assignment.task.is_first_piece:
-            pairs = chain.from_iterable(chain(chunks, later_pairs(self.job, work)))
-            return self.format._write_attempt(pairs, context)
-        keep_for_first_piece(pairs_of(chunks), self.job, work)
-        return []
+        if self.joins_pieces and not work.assignment.task.is_first_piece:
+            keep_for_first_piece(pairs_of(chunks), work)
+            return []
+        pairs: Iterator[Pair] = chain.from_iterable(
+            chain(chunks, later_pairs(work) if self.joins_pieces else ())
+        )
+        if self.side_output is not None:
+            # Most tasks have nothing for it, and would litter it with empty parts.
+            if (first := next(pairs, None)) is None:
+                return []
+            pairs = chain([first], pairs)
+        return self.format._write_attempt(pairs, context)
 
 
 @dataclass(frozen=True)

@@ -56,11 +56,11 @@ class SplitSource(Source):
         batches = self.format.create_batch_reader(split, step.context) if wants_batches else None
         if batches is not None:
             with closing_if_generator(batches):
-                yield batches
+                yield step.sized(batches)
             return
         with open_reader(self.format, split, step.context) as reader:
             step.monitor.reader = reader
-            yield batches_of(reader, step.monitor.attempt) if wants_batches else reader
+            yield step.sized(batches_of(reader, step.monitor.attempt)) if wants_batches else reader
 
 
 def _stand_at(step: StepRunner, split: Any) -> None:

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from inspect import isgenerator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, current_context, state_of
@@ -20,6 +20,7 @@ from mr_dask.core.functions import (
     BatchMapper,
     Mapper,
     Pair,
+    PairFunction,
     PipeMapper,
     PipeReducer,
     Reducer,
@@ -30,6 +31,7 @@ from mr_dask.kernel.calls import Calls, as_pair
 from mr_dask.kernel.groups import Groups
 from mr_dask.kernel.values import snapshot
 from mr_dask.tasks.bad_records import skipping_records, skipping_rows
+from mr_dask.tasks.mapper_threads import MapperThreads
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.shipping.pickling import SharedCode
 
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
 
 Chunk: TypeAlias = "Calls | ColumnPairs"
 Chunks: TypeAlias = "Generator[Chunk, None, None]"
+T = TypeVar("T")
+R = TypeVar("R")
 
 _FINDING_ROWS = "With max_bad_records (--max-bad-records), the rows to blame are found and skipped."
 
@@ -83,28 +87,55 @@ class StepRunner:
     context: TaskContext
     monitor: Monitor
     code: SharedCode
+    mapper_threads: int = 1
 
     def map(self, records: Iterable[Pair]) -> Chunks:
         function, stateful = set_up(self.function)
-        if function is not None and state_of(self.context).max_bad_records:
-            function = skipping_records(function, self.context, self.monitor.pulse, self.code)
-        yield (calls := self._calls(records, function, "mapper"))
+        with ExitStack() as stack:
+            if function is not None and self.mapper_threads > 1:
+                records, function = self._map_ahead(records, function, stack)
+            if function is not None and state_of(self.context).max_bad_records:
+                function = skipping_records(function, self.context, self.monitor.pulse, self.code)
+            yield (calls := self._calls(records, function, "mapper"))
         self._count(MAP_INPUT_RECORDS=calls.records_in, MAP_OUTPUT_RECORDS=calls.pairs_out)
         if stateful:
             yield (calls := self.clean_up(stateful, "mapper"))
             self._count(MAP_OUTPUT_RECORDS=calls.pairs_out)
 
+    def _map_ahead(
+        self, records: Iterable[Pair], function: PairFunction, stack: ExitStack
+    ) -> tuple[Iterable[Pair], PairFunction]:
+        def fixed(records: Iterable[Pair], function: PairFunction | None) -> Iterator[Pair]:
+            # A reader, or a mapper, may fill the same object again while it is held.
+            pairs = Calls(records, function, "mapper", self.monitor.pulse)
+            return (snapshot(pair, self.code) for pair in pairs)
+
+        threads: MapperThreads[Pair, Pair]
+        threads = self._threads(lambda record: fixed([record], function), stack)
+        return threads.ahead(fixed(records, None)), lambda *record: threads.results(record)
+
+    def _threads(self, call: Callable[[T], Iterable[R]], stack: ExitStack) -> MapperThreads[T, R]:
+        threads = MapperThreads(call, self.mapper_threads, self.context, self.code)
+        return stack.enter_context(closing(threads))
+
     def map_pairs(self, pairs: Iterator[Pair]) -> Chunks:
         if takes_batches(self.function):
-            return self.map_batches(batches_of(pairs, self.monitor.attempt))
+            return self.map_batches(self.sized(batches_of(pairs, self.monitor.attempt)))
         return self.map(pairs)
+
+    def sized(self, batches: Iterable[pyarrow.RecordBatch]) -> Iterable[pyarrow.RecordBatch]:
+        """As the mapper asks for them. A task is divided between these, and not the reader's."""
+        from mr_dask.formats.common.resizing import resized
+
+        size = getattr(self.function, "batch_size", None)
+        return resized(batches, size, self.monitor.attempt) if size else batches
 
     def repeat(self, pairs: Iterable[Pair]) -> Chunks:
         """Pairs that this step has already given and counted."""
         yield Calls(pairs, None, "mapper", self.monitor.pulse)
 
     def map_batches(self, batches: Iterable[pyarrow.RecordBatch]) -> Chunks:
-        from pyarrow import RecordBatch
+        from pyarrow import RecordBatch, Table
 
         from mr_dask.tasks.batches import ColumnPairs
 
@@ -123,8 +154,11 @@ class StepRunner:
                     yield batch
 
         def checked(results: Iterable[Any] | None) -> Iterator[ColumnPairs]:
+            if isinstance(results, RecordBatch | Table):
+                results = [results]
             for columns in () if results is None else results:
-                yield ColumnPairs(*as_pair(columns, "batch mapper"))
+                is_rows = isinstance(columns, RecordBatch | Table)
+                yield ColumnPairs(*as_pair((None, columns) if is_rows else columns, "batch mapper"))
 
         def map_batch(batch: pyarrow.RecordBatch) -> Iterator[ColumnPairs]:
             try:
@@ -139,14 +173,19 @@ class StepRunner:
                 with closing(self.function.pipe(counted())) as results:
                     yield from checked(results)
                 return
-            attempt = self.monitor.attempt
-            for batch in counted():
-                # Taken away, so that no other step's batch is placed by it.
-                row_offset, attempt.row_offset = attempt.row_offset, None
-                if skips:
-                    yield from skipping_rows(map_batch, batch, self.context, row_offset)
-                else:
-                    yield from map_batch(batch)
+            attempt, inputs = self.monitor.attempt, counted()
+            call: Callable[[pyarrow.RecordBatch], Iterator[ColumnPairs]] = map_batch
+            with ExitStack() as stack:
+                if self.mapper_threads > 1:
+                    threads = self._threads(map_batch, stack)
+                    inputs, call = threads.ahead(inputs), threads.results
+                for batch in inputs:
+                    # Taken away, so that no other step's batch is placed by it.
+                    row_offset, attempt.row_offset = attempt.row_offset, None
+                    if skips:
+                        yield from skipping_rows(call, batch, self.context, self.code, row_offset)
+                    else:
+                        yield from call(batch)
 
         with closing(map_each()) as chunks:
             for chunk in chunks:

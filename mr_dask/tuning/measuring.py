@@ -17,7 +17,7 @@ from mr_dask.cluster.client.local import local_cluster
 from mr_dask.compile import compile_job
 from mr_dask.core.errors import ClusterError, MapReduceError, UsageError
 from mr_dask.core.sizes import Size
-from mr_dask.description import in_order
+from mr_dask.description import in_order, with_outputs
 from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.job import Job
 from mr_dask.result import JobResult
@@ -137,7 +137,8 @@ def _run_rounds(
     def run(place: Place, stand_in: Callable[[Any], Any], label: str) -> JobResult:
         job, crew = setups[place].job, setups[place].crew
         try:
-            result = _run(client, replace(job, output=stand_in(job.output)), crew)
+            unwritten = replace(with_outputs(job, discarding), output=stand_in(job.output))
+            result = _run(client, unwritten, crew)
         except MapReduceError as error:
             error.add_note(f"The sweep stopped at {place}.")
             raise

@@ -69,8 +69,8 @@ class Reuse:
         self._needs: dict[StageState, Sequence[StageState]] = {}
 
     def open(self) -> None:
-        for job in self._program.jobs:
-            if find_folder := getattr(job.output, "_run_folder", None):
+        for output in self._program.outputs.values():
+            if find_folder := getattr(output, "_run_folder", None):
                 self._check_apart("output", [find_folder(self._run_id).output])
         for input_format in self._program.formats:
             self._check_apart("input", input_locations(input_format))
@@ -101,9 +101,15 @@ class Reuse:
         for state in graph.stages:
             if entries := self._find_all(state, found):
                 found[state] = entries
+        # A stage that also writes an output must run, and does only if the later ones wait for it.
+        needed: set[StageState] = set()
+        for stage, state in zip(self._program.stages, graph.stages, strict=True):
+            if len(stage.sinks) > 1 or needed.intersection(state.needs):
+                needed.add(state)
         for state, entries in found.items():
-            writers = graph.writers_of(self._program.stages[state.number].sink.job)
-            is_plain = all(len(self._program.stages[each.number].sinks) == 1 for each in writers)
+            is_plain = needed.isdisjoint(
+                graph.writers_of(self._program.stages[state.number].sink.job)
+            )
             if state.shuffles and is_plain and all(each in found for each in state.consumers):
                 self._leave_stored(state, found, transitions)
                 for task, (key, _) in zip(state.tasks, entries, strict=True):

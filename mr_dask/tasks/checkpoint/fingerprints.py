@@ -27,7 +27,7 @@ RUNTIME = "the version of Python or mr_dask"
 _OPTION = "one of the job's options"
 _ROLES = {"map": "mapper", "reduce": "reducer"}
 # Every other field of a job, a step, a source, a sink or the settings counts, and so will new ones.
-_IDLE_IN_JOB = ("name", "max_attempts", "speculative")
+_IDLE_IN_JOB = ("name", "max_attempts", "speculative", "resources", "mapper_threads")
 _IDLE_IN_SETTINGS = (
     *("max_result_size", "max_splits", "locality_wait", "lease"),
     *("task_timeout", "worker_timeout", "no_workers_timeout"),
@@ -111,7 +111,7 @@ def _dependencies(
         # An output counts at its sink, and the number of reducers where a shuffle is read.
         options = _fields(job, *_IDLE_IN_JOB, "output", "num_reducers", "files")
         # Only on the user's word is a task divided whose result might depend on that.
-        yield _OPTION, options | {"divide": job.divide is True}
+        yield _OPTION, options | {"divide": job.divide is True, "side_outputs": [*job.side_outputs]}
     for sink in stage.sinks:
         if isinstance(sink, ShuffleSink):
             yield "the combiner", sink.combiner

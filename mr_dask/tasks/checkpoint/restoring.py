@@ -67,8 +67,8 @@ def restore(folder: Location, stage: Stage, work: Work) -> None:
     told = zip(*(reader.results() for reader in readers), strict=True)
     for sink, results in zip(stage.sinks, told, strict=True):
         if output := file_format_of(sink):
-            ends = {step.job: place for place, step in enumerate(stage.steps)}
-            kind, number = stage.steps[ends[sink.job]].kind, work.assignment.numbers[ends[sink.job]]
+            place = stage.place_of(sink)
+            kind, number = stage.steps[place].kind, work.assignment.numbers[place]
             work.monitor.attempt.task_name = f"{kind[0]}-{number:05}"
             outcome.results.append(_stage_parts(output, readers, results, work))
         elif isinstance(sink, ShuffleSink):
@@ -185,4 +185,4 @@ def _route_again(sink: ShuffleSink, work: Work) -> None:
         yield Calls(pairs(), None, "mapper", pulse)
 
     context = TaskContext(_step=StepState(work.monitor.attempt))
-    replace(sink, combiner=None).write(chunks(), context, work)
+    replace(sink, combiner=None, tag=None).write(chunks(), context, work)

@@ -31,10 +31,10 @@ _BLOCK_BYTES = 256 * KIB
 _PAIRS, _BYTES = b"p", b"b"
 
 
-def keep_for_first_piece(pairs: Iterator[Pair], job: int, work: Work) -> None:
+def keep_for_first_piece(pairs: Iterator[Pair], work: Work) -> None:
     code, monitor = work.workspace.code, work.monitor
     explain = partial(local_disk_error, attempt=monitor.attempt)
-    with work.output_file(_shuffle_of(job, work.assignment.shuffle_id)) as file:
+    with work.output_file(_shuffle_of(work, work.assignment.shuffle_id)) as file:
         runs = RunWriter(file.write, explain, monitor.pulse)
         # The writer is the last job's, whose pairs are written as they come.
         if (maker := work.assignment.task.bounds.writer) and not work.outcome.results:
@@ -54,12 +54,12 @@ def keep_for_first_piece(pairs: Iterator[Pair], job: int, work: Work) -> None:
             raise explain(error) from None
 
 
-def later_pairs(job: int, work: Work) -> Iterator[Iterable[Pair]]:
+def later_pairs(work: Work) -> Iterator[Iterable[Pair]]:
     """For the first piece's writer, once it has had its own pairs. Bytes go straight to it."""
     if not work.is_divided:
         return
     locations = [
-        replace(each, shuffle_id=_shuffle_of(job, each.shuffle_id)) for each in work.later_pieces()
+        replace(each, shuffle_id=_shuffle_of(work, each.shuffle_id)) for each in work.later_pieces()
     ]
     reader = ShuffleReader(work.workspace, work.monitor, work.budget, work.closing)
     for run in reader.gather(locations, KeyRange(0)):
@@ -70,8 +70,9 @@ def later_pairs(job: int, work: Work) -> Iterator[Iterable[Pair]]:
                 yield decode_values(block[1:], work.workspace.code)
 
 
-def _shuffle_of(job: int, shuffle_id: str) -> str:
-    return f"{shuffle_id}.{job}"
+def _shuffle_of(work: Work, shuffle_id: str) -> str:
+    """For the sink that is being written. Every piece writes its sinks in the same order."""
+    return f"{shuffle_id}.{len(work.outcome.results)}"
 
 
 class _Blocks(io.RawIOBase):

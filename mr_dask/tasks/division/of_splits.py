@@ -17,6 +17,7 @@ from mr_dask.protocol.file_split import file_splits
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.reading import ChainedReader, RecordReader
 from mr_dask.protocol.split import InputSplit
+from mr_dask.tasks.bad_records import Tentative
 from mr_dask.tasks.division.divider import Divider, Pace, Runs
 from mr_dask.tasks.division.guard import is_ours
 from mr_dask.tasks.division.rulers import MemberRuler, OffsetRuler, RecordRuler, Ruler
@@ -210,12 +211,10 @@ class SplitDivider(Divider):
     def _uncounted(self, applies: bool) -> Iterator[None]:
         """Undo what the reader counts or notes as bad meanwhile, which is another piece's."""
         step = state_of(self._context)
-        counters, noted = step.counters.copy(), len(step.bad_records)
-        yield
-        if applies and self.bounds.unit == "record":
-            step.counters.clear()
-            step.counters.update(counters)
-            del step.bad_records[noted:]
+        with Tentative(step, self._work.workspace.code) as tentative:
+            yield
+            if applies and self.bounds.unit == "record":
+                tentative.undo()
 
     def _ruler(self) -> Ruler:
         members = self._members
