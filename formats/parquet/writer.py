@@ -58,7 +58,7 @@ class PartFormat:
 
     def schema_for(self, contents: Contents) -> pyarrow.Schema:
         if (schema := self.given_schema) is None:
-            if contents.shape is NULL:
+            if contents.shape == NULL:  # It may have come from another process.
                 return _NO_ROWS
             schema = as_schema(arrow_type(_with_placeholders(contents.shape)))
         if not schema:

@@ -6,23 +6,29 @@ import os
 import random
 import subprocess
 import sys
+import tarfile
 import threading
 from collections import namedtuple
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+import dask.config
 import pytest
 from support import edits
 from support.dividing import divide_at_random
 from support.outputs import on
 
 from mr_dask import (
+    Aggregate,
     Checkpoint,
+    Count,
     InputFormat,
     InputSplit,
     Job,
     JobFailedError,
     Max,
+    Mean,
     Sum,
     TotalOrderPartitioner,
     formats,
@@ -63,12 +69,20 @@ def ran(result, kind="map"):
     return [Path(task.source).name for task in tasks if not task.counters["REUSED_TASKS"]]
 
 
+def contents_of(part):
+    """Some formats draw a new marker for each file."""
+    marked = {".avro": formats.AvroInputFormat, ".seq": formats.SequenceFileInputFormat}
+    if reader := marked.get(part.suffix):
+        return Job(reader(part), num_reducers=0).run("synchronous").records
+    return part.read_bytes()
+
+
 def evidence(result):
     counters = [
         {name: n for name, n in stage.counters.items() if not any(m in name for m in MAY_VARY)}
         for stage in result.stages
     ]
-    parts = {"/".join(Path(p).parts[-2:]): Path(p).read_bytes() for p in result.output_files}
+    parts = {"/".join(Path(p).parts[-2:]): contents_of(Path(p)) for p in result.output_files}
     return repr(result.records), parts, counters, [stage.bad_records for stage in result.stages]
 
 
@@ -115,6 +129,13 @@ JOBS = {
     "chain": lambda p: Job(
         Job(p.lines(), words, listed, num_reducers=2), by_length, Sum(), combiner=Sum()
     ),
+    "aggregated": lambda p: Job(p.lines(), words, Aggregate(n=Count(), at=Mean(1)), num_reducers=2),
+    "two consumers": lambda p: Job(
+        formats.MultipleInputs(
+            [(head := Job(p.lines(), words, listed), by_length), (head, by_length)]
+        ),
+        reducer=listed,
+    ),
     "total order": lambda p: Job(
         p.lines(), words, listed, p.output(), partitioner=TotalOrderPartitioner(), num_reducers=3
     ),
@@ -136,6 +157,46 @@ def test_only_a_file_that_is_changed_or_added_is_mapped(project, kind):
     assert mapped() == ["0-first.txt"]
     (project.folder / "in" / "1.txt").unlink()
     assert mapped() == []
+
+
+ROUND_TRIPS = {
+    "csv": (formats.CsvOutputFormat, formats.CsvInputFormat),
+    "jsonl": (formats.JsonLinesOutputFormat, formats.JsonLinesInputFormat),
+    "parquet": (formats.ParquetOutputFormat, formats.ParquetInputFormat),
+    "avro": (formats.AvroOutputFormat, formats.AvroInputFormat),
+    "sequence": (formats.SequenceFileOutputFormat, formats.SequenceFileInputFormat),
+    "pairs": (formats.PairsOutputFormat, formats.PairsInputFormat),
+    "text": (TextOutputFormat, partial(formats.NLineInputFormat, lines_per_split=2)),
+}
+
+
+@pytest.mark.parametrize("kind", ROUND_TRIPS)
+def test_every_formats_parts_are_kept_as_they_move_and_its_splits_are_found(project, kind):
+    writer, reader = ROUND_TRIPS[kind]
+    project.write("1-empty.txt", "")
+    project.run(job := Job(project.lines(), output=project.output(writer), num_reducers=0))
+    project.write("2-more.txt", text(9))
+    assert ran(project.run(job)) == ["2-more.txt"]
+    # The first part's first row decides the columns of all the others.
+    (project.folder / "in" / "0.txt").unlink()
+    assert ran(project.run(job)) == ["1-empty.txt"] * (kind == "csv")
+    project.run(job := Job(reader(project.folder / "out", block_size=40), num_reducers=0))
+    assert ran(project.run(job)) == []
+
+
+@pytest.mark.parametrize("through", ["nothing", "a link", "an archive"])
+def test_a_file_that_keeps_its_size_and_time_is_still_seen_to_change(project, through):
+    file, link, archive = (project.folder / name for name in ("in/0.txt", "links/a", "a.tar"))
+    link.parent.mkdir()
+    link.symlink_to(file)
+    paths = {"nothing": file, "a link": link.parent, "an archive": f"tar://a::{archive}"}
+    for contents in "old", "new":
+        file.write_text(contents)
+        os.utime(file, (1, 1))
+        with tarfile.open(archive, "w") as tar:
+            tar.add(file, "a")
+        source = TextInputFormat(paths[through], storage_options={"skip_instance_cache": True})
+        assert project.run(Job(source)).records == [(0, contents)]
 
 
 def test_one_of_a_hundred_files_on_a_cluster(project, cluster):
@@ -201,6 +262,13 @@ def test_the_summary_says_why_tasks_ran(project):
     for name in "1.txt", "8.txt", "9.txt":
         project.write(name, text(name, 50))
     assert set(reasons(job).split("; ")) == {"1 file changed", "2 files are new"}
+    (project.folder / "in" / "9.txt").unlink()
+    project.run(job := replace(job, num_reducers=1))
+    job = replace(job, num_reducers=2)
+    assert reasons(job) == "the number of reducers changed"
+    (project.folder / "in" / "8.txt").unlink()
+    assert reasons(job) == "1 file is gone"
+    project.run(job := replace(job, num_reducers=0))
     job = replace(job, mapper=None)
     assert reasons(job) == "the mapper changed"
     assert reasons(job, version=2) == "the checkpoint's version changed"
@@ -227,6 +295,25 @@ def test_a_mapper_that_asks_for_its_partition_runs_again_when_that_moves(project
     project.run(job := Job(project.lines(), numbered))
     project.write("2-more.txt", "new")
     assert ran(project.run(job)) == ["2-more.txt", "2.txt", "3.txt"]
+
+
+def test_a_routed_writer_that_asks_for_its_partition_runs_again_too(project):
+    class Stamped(TextOutputFormat):
+        def create_writer(self, stream, context):
+            stream.write(b"%d\n" % context.partition)
+            return super().create_writer(stream, context)
+
+    output = project.output(Stamped, partition_by="offset")
+    project.run(job := Job(project.lines(), output=output, num_reducers=0))
+    project.write("2-more.txt", "new")
+    assert ran(project.run(job)) == ["2-more.txt", "2.txt", "3.txt"]
+
+
+def test_less_memory_keeps_the_tasks_and_a_word_taken_back_on_dividing_does_not(project):
+    project.run(job := replace(JOBS["records"](project), divide=True))
+    with dask.config.set({"mr-dask.task-memory": "1MiB"}):
+        assert ran(project.run(replace(job, max_attempts=9, speculative=True))) == []
+    assert len(ran(project.run(replace(job, divide=None)))) == 4
 
 
 def test_a_failed_job_goes_on_where_it_stopped_and_keeps_its_bad_records(project):

@@ -29,7 +29,7 @@ _ROLES = {"map": "mapper", "reduce": "reducer"}
 # Every other field of a job, a step, a source, a sink or the settings counts, and so will new ones.
 _IDLE_IN_JOB = ("name", "max_attempts", "speculative", "resources", "mapper_threads")
 _IDLE_IN_SETTINGS = (
-    *("max_result_size", "max_splits", "locality_wait", "lease"),
+    *("task_memory", "max_result_size", "max_splits", "locality_wait", "lease"),
     *("task_timeout", "worker_timeout", "no_workers_timeout"),
 )
 # These options make a filesystem an archive or a cache, whose times are not those of the bytes.

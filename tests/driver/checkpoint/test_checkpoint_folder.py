@@ -62,8 +62,15 @@ def test_a_checkpoint_may_not_share_a_folder_with_the_output_or_an_input(tmp_pat
         job = Job(JOB.input, output=TextOutputFormat(output))
         refused(tmp_path / "kept", "lie one in the other", job)
     (tmp_path / "input").write_text("a")
-    with pytest.raises(MapReduceError, match="lie one in the other"):
-        run(tmp_path / "kept", Job(TextInputFormat(tmp_path, recursive=True)))
+    job = Job(TextInputFormat(tmp_path, recursive=True))
+    refused(tmp_path / "kept", "lie one in the other", job)
+    for _ in range(2):
+        assert run(tmp_path / "_kept", job).records == [(0, "a")]
+
+
+def test_a_file_that_only_has_the_markers_name_is_refused(tmp_path):
+    (tmp_path / "checkpoint.json").write_text('{"epoch": 3}')
+    refused(tmp_path, "holds checkpoint.json, which is not part of a checkpoint")
 
 
 def test_a_checkpoint_is_a_path():
@@ -79,11 +86,11 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("part", ["pieces", "journal"])
+@pytest.mark.parametrize("part", ["pieces/*", "journal/*", "**/*"])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_what_is_damaged_is_made_again(tmp_path, part, damage):
     clean = run(tmp_path).records
-    for path in (tmp_path / part).iterdir():
+    for path in filter(os.path.isfile, tmp_path.glob(part)):
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
     mended = run(tmp_path)
     assert mended.counters["REUSED_TASKS"] < 5
