@@ -60,7 +60,7 @@ def _note(request: Any, **_: Any) -> None:
 async def _send_copy(
     client: Any, model: _Model, path: str, wanted: range
 ) -> tuple[bytes, dict[str, Any]] | None:
-    from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
+    from botocore.awsrequest import AWSRequest
 
     headers = {**model.headers, "Range": f"bytes={wanted.start}-{wanted.stop - 1}"}
     request = AWSRequest("GET", model.root + path, headers, stream_output=True)
