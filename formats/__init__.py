@@ -3,6 +3,7 @@
 A module is named after its class. A format with helpers has a folder.
 """
 
+from mr_dask.formats.archive.input import ArchiveInputFormat
 from mr_dask.formats.avro.input import AvroInputFormat
 from mr_dask.formats.avro.output import AvroOutputFormat
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
@@ -11,6 +12,7 @@ from mr_dask.formats.csv.output import CsvOutputFormat
 from mr_dask.formats.fixed_length_input import FixedLengthInputFormat
 from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.formats.join import Join
+from mr_dask.formats.json_array.input import JsonArrayInputFormat
 from mr_dask.formats.json_lines.input import JsonLinesInputFormat
 from mr_dask.formats.json_lines.output import JsonLinesOutputFormat
 from mr_dask.formats.key_value_text_input import KeyValueTextInputFormat
@@ -25,10 +27,12 @@ from mr_dask.formats.sequence_file.input import SequenceFileInputFormat
 from mr_dask.formats.sequence_file.output import SequenceFileOutputFormat
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.formats.text_output import TextOutputFormat
+from mr_dask.formats.warc_input import WarcInputFormat
 from mr_dask.formats.whole_file_input import WholeFileInputFormat
 from mr_dask.formats.xml_input import XmlInputFormat
 
 __all__ = [
+    "ArchiveInputFormat",
     "AvroInputFormat",
     "AvroOutputFormat",
     "CombineFileInputFormat",
@@ -37,6 +41,7 @@ __all__ = [
     "FixedLengthInputFormat",
     "IterableInputFormat",
     "Join",
+    "JsonArrayInputFormat",
     "JsonLinesInputFormat",
     "JsonLinesOutputFormat",
     "KeyValueTextInputFormat",
@@ -51,6 +56,7 @@ __all__ = [
     "SequenceFileOutputFormat",
     "TextInputFormat",
     "TextOutputFormat",
+    "WarcInputFormat",
     "WholeFileInputFormat",
     "XmlInputFormat",
 ]

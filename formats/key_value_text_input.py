@@ -25,6 +25,8 @@ class KeyValueTextInputFormat(TextInputFormat):
     The other arguments are TextInputFormat's.
     """
 
+    _joins_lines = False
+
     def __init__(
         self,
         paths: Paths,

@@ -35,7 +35,7 @@ class NLineInputFormat(TextInputFormat):
     Planning reads each file once, to find its lines.
     """
 
-    _starts_anywhere = False
+    _starts_anywhere = _joins_lines = False
 
     def __init__(
         self,

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mr_dask.core.context import TaskContext, attempt_of, state_of
+from mr_dask.core.context import StepState, TaskContext, attempt_of, state_of
 from mr_dask.core.errors import UsageError
 from mr_dask.formats.common.encodings import as_utf8, cuts_as_bytes, standard_name, undecodable
+from mr_dask.formats.common.joined_lines import LineJoiner, Pattern, compile_start
 from mr_dask.formats.common.signatures import HEAD_SIZE, check_not_binary, check_not_wide
 from mr_dask.kernel.lines import Block
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions, Paths
@@ -29,9 +31,12 @@ class TextInputFormat(FileInputFormat[Any, Any]):
         delimiter: What ends a record. Default: LF, CR or CRLF.
         encoding: None gives bytes. A file in UTF-16 or UTF-32 is not split.
         errors: As for `bytes.decode`. Under "strict", a line that fails is a bad record.
+        record_start: A regular expression. A line that begins with a match begins a record, and
+            the lines after it that do not are joined to it by LF.
     """
 
     _starts_anywhere = True
+    _joins_lines = True
 
     def __init__(
         self,
@@ -39,12 +44,20 @@ class TextInputFormat(FileInputFormat[Any, Any]):
         delimiter: str | bytes | None = None,
         encoding: str | None = "utf-8",
         errors: str = "strict",
+        *,
+        record_start: Pattern | None = None,
         **options: Unpack[FileOptions],
     ) -> None:
         super().__init__(paths, **options)
         self.delimiter = delimiter
         self.encoding = None if encoding is None else standard_name(encoding, errors)
         self.errors = errors
+        self.record_start = record_start
+        if record_start is not None and not self._joins_lines:
+            raise UsageError(
+                f"{type(self).__name__} takes no record_start.\nUse TextInputFormat with it."
+            )
+        self._start = None if record_start is None else compile_start(record_start, self.encoding)
         self._set_marks(separator=None)
 
     def _set_marks(self, separator: str | bytes | None) -> None:
@@ -77,9 +90,28 @@ class TextInputFormat(FileInputFormat[Any, Any]):
     def _runs(
         self, split: FileSplit, context: TaskContext, batches: bool = False
     ) -> Generator[Iterable[Any], None, None]:
+        if self._start:
+            return self._joined(split, context, self._start)
         if self._transcodes:
             return self._transcoded(split, context)
         return self._blocks(split, context, batches)
+
+    def _joined(
+        self, split: FileSplit, context: TaskContext, start: re.Pattern[Any]
+    ) -> Generator[Iterable[Any], None, None]:
+        # A line over the limit cannot be skipped, since nobody knows if it begins a record.
+        strict = TaskContext(path=split.path, _step=StepState(attempt_of(context)))
+
+        def blocks() -> Generator[Block, None, None]:
+            for block in line_blocks(split, strict, self._delimiter, reads_on=True):
+                if not block.offset:
+                    self._check_is_text(block.data, split.path)
+                yield block
+
+        starts = split._record_starts(len(self._delimiter or b"\n"))
+        if self._transcodes:
+            return LineJoiner(start, starts, context).runs(self._transcoded(split, strict))
+        return LineJoiner(start, starts, context, self.encoding, self.errors).runs(blocks())
 
     def _blocks(
         self, split: FileSplit, context: TaskContext, batches: bool

@@ -4,6 +4,7 @@ import codecs
 import re
 
 from mr_dask.core.errors import InputError
+from mr_dask.storage.codecs.compression import READ_AS_ARCHIVE
 
 HEAD_SIZE = 512
 
@@ -21,11 +22,11 @@ _OWN_FORMAT = "Read it with its own format (--input-format)."
 # A signature that is all letters comes with a byte that no text has after it.
 _CONTAINERS = [
     # A header's checksum is all that the oldest tar files have in common with the others.
-    (rb".{148}[0-7 ]{6}[0-7\0][\0 ].{100}\0(?:ustar|\0{5})", "a tar archive", _UNPACK),
+    (rb".{148}[0-7 ]{6}[0-7\0][\0 ].{100}\0(?:ustar|\0{5})", "a tar archive", READ_AS_ARCHIVE),
     (
         rb"PK(?:\x03\x04|\x05\x06|\x07\x08)",
         "a zip archive, or a workbook",
-        f"{_UNPACK} Save a workbook's sheet as CSV.",
+        f"{READ_AS_ARCHIVE} Save a workbook's sheet as CSV.",
     ),
     (rb"7z\xbc\xaf\x27\x1c", "a 7z archive", _UNPACK),
     (rb"Rar!\x1a\x07", "a RAR archive", _UNPACK),
@@ -62,22 +63,22 @@ _WIDE = {
 }
 
 
-def check_not_binary(head: bytes, path: str) -> None:
+def check_not_binary(head: bytes, path: str, wanted: str = "text") -> None:
     for signature, kind, remedy in _SIGNATURES:
         if signature.match(head, 0, HEAD_SIZE):
-            raise InputError(f"{path}: this is {kind}, not text.\n{remedy}")
+            raise InputError(f"{path}: this is {kind}, not {wanted}.\n{remedy}")
 
 
 def check_not_wide(head: bytes, path: str) -> None:
     """Text in UTF-16 or UTF-32 often decodes in other encodings too, and is then full of NULs."""
-    if encoding := _wide_encoding(head[:HEAD_SIZE]):
+    if encoding := wide_encoding(head[:HEAD_SIZE]):
         raise InputError(
             f"{path}: the file looks like {encoding[:6].upper()}.\n"
             f"Pass encoding={encoding!r} (--encoding {encoding})."
         )
 
 
-def _wide_encoding(head: bytes) -> str | None:
+def wide_encoding(head: bytes) -> str | None:
     for encoding, start in _WIDE.items():
         if start.match(head):
             return encoding

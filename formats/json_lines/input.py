@@ -101,6 +101,7 @@ def _explain(line: bytes, error: Exception) -> str:
     if line.rstrip().endswith((b"[", b"{", b",")) or line.strip() in (b"]", b"}"):
         return (
             f"{problem} The file looks like pretty-printed JSON, or an array, not JSON Lines.\n"
-            "Put each record on a line of its own: jq -c '.[]' for an array, or jq -c . otherwise."
+            "Read an array with JsonArrayInputFormat (--input-format jsonarray), or put each "
+            "record on a line of its own: jq -c '.[]' for an array, or jq -c . otherwise."
         )
     return f"{problem}\nMend the line, or skip such lines with max_bad_records (--max-bad-records)."

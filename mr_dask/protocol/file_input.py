@@ -189,7 +189,7 @@ class FileInputFormat(InputFormat[K, V]):
         if not file._ranged:
             return "its server does not send ranges"
         if file.compression and file.compression not in SEEKABLE_CODECS:
-            return f"{file.compression} can only be read from the start (gzip and bz2 can split)"
+            return f"{file.compression} can only be read from the start (zstd and gzip can split)"
         return None
 
     def _with(self, **changes: Any) -> Self:

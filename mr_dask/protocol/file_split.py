@@ -124,11 +124,19 @@ def file_splits(splits: Iterable[InputSplit]) -> list[FileSplit]:
 
 
 def line_blocks(
-    split: FileSplit, context: TaskContext, delimiter: bytes | None = None, batches: bool = False
+    split: FileSplit,
+    context: TaskContext,
+    delimiter: bytes | None = None,
+    batches: bool = False,
+    reads_on: bool = False,
 ) -> Generator[Block, None, None]:
-    """The split's records. Without a delimiter, they end at LF, CR or CRLF."""
+    """The split's records, and with `reads_on` those after it too.
+
+    Without a delimiter, they end at LF, CR or CRLF.
+    """
     with split.open() as stream:
         first, last = split._record_starts(len(delimiter or b"\n"))
+        last = sys.maxsize if reads_on else last
         if delimiter and first > split.start:
             stream.seek(start_of_overlaps(stream, split.start, delimiter))
         largest = sys.maxsize if batches else _CACHED_BLOCK

@@ -73,6 +73,10 @@ class InputFormat(ABC, Generic[K, V]):
         """The paths that it was given."""
         return ()
 
+    def _borrowed_code(self) -> Sequence[Any]:
+        """The classes and functions, perhaps a user's, that it calls on to read."""
+        return ()
+
     def _narrow(self, split: Any, start: int, length: int) -> InputSplit | None:
         """A cheap split of `length` bytes, `start` bytes into `split`, for sampling.
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO, TypeVar
 
 from xxhash import xxh3_64
@@ -14,7 +15,7 @@ from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import InputError, MapReduceError
 from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage import http, overlap
-from mr_dask.storage.codecs.piece_stream import open_pieces
+from mr_dask.storage.codecs.piece_stream import Resume, open_pieces
 from mr_dask.storage.fetching import Fetched, fetch, fetch_blocking, taking_turns
 from mr_dask.storage.location import describe_failure
 from mr_dask.storage.raw_reader import RawReader
@@ -29,12 +30,22 @@ _LARGEST_REQUEST = 8 * MIB
 _RETRY_DELAYS = (0.1, 0.4, 1.6)
 
 
+@dataclass(frozen=True, kw_only=True)
+class MemberStatus(FileStatus):
+    """A file inside the archive that this task is reading."""
+
+    _resume: Resume = field(repr=False, compare=False)
+
+
 def open_stored(
     file: FileStatus, attempt: Attempt, start: int = 0, end: int | None = None
 ) -> BinaryIO:
     """The whole file, seekable, standing at `start`. Reading ahead stops at `end`."""
     if not file._ranged:
-        stream = open_pieces(lambda offset: (0, _download(file, attempt)), io.BytesIO(), attempt)
+        resume = file._resume if isinstance(file, MemberStatus) else None
+        stream = open_pieces(
+            resume or (lambda _: (0, _download(file, attempt))), io.BytesIO(), attempt
+        )
         stream.seek(start)
         return stream
     kind: type[_StoredFile] = _LocalFile if file._location.is_local else _RemoteFile

@@ -1,6 +1,8 @@
 """Skips for tests that need a program which is not installed."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,3 +16,8 @@ def require(present, how_to_install):
     if not present:
         stop = pytest.fail if os.environ.get("MR_DASK_REQUIRE_ALL") else pytest.skip
         stop(how_to_install)
+
+
+def output_of(program, *arguments, **options):
+    require(shutil.which(program), f"needs {program}: .ci/run names its Debian package")
+    return subprocess.run([program, *arguments], check=True, capture_output=True, **options).stdout

@@ -11,6 +11,7 @@ from mr_dask.protocol.planning.splitting import FileLayout, count_splits
 from mr_dask.storage.codecs.compression import decode
 from mr_dask.storage.codecs.decoders import DecodeError, Source
 from mr_dask.storage.ranges import open_stored
+from mr_dask.storage.seek.frames import lacks_frames
 from mr_dask.storage.seek.index import SeekIndex, cached_index, seek_indexes
 from mr_dask.storage.status import FileStatus
 
@@ -56,6 +57,8 @@ def index_files(layouts: Sequence[FileLayout], context: PlanContext) -> None:
             layout.estimated = False
         elif layout.estimated and not context.estimate:
             wanted.append(layout)
+        elif layout.estimated and lacks_frames(layout.file):
+            _use(layout, None)
     build_indexes(wanted, context)
 
 
@@ -91,7 +94,11 @@ def _splittable_by_index(layouts: Sequence[FileLayout]) -> list[FileLayout]:
     return [layout for layout in layouts if layout.file.compression and not layout.whole_reason]
 
 
-def _use(layout: FileLayout, index: SeekIndex) -> None:
+def _use(layout: FileLayout, index: SeekIndex | None) -> None:
+    if index is None:
+        codec, layout.estimated = layout.file.compression, False
+        layout.whole_reason = f"{codec} can only be read from the start, unless it has many frames"
+        return
     layout.index, layout.plain_length, layout.estimated = index, index.length, False
     if not index.can_split:
         layout.whole_reason = "it could not be indexed"

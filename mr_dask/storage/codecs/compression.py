@@ -43,7 +43,10 @@ _BY_SUFFIX = {codec.suffix: name for name, codec in reversed(_CODECS.items())} |
     ".zstd": "zstd",
 }
 # Read as they are, these would give records of noise.
-_UNREADABLE_SUFFIXES = {".7z", ".br", ".lz", ".lzo", ".lzo_deflate", ".rar", ".tgz", ".z", ".zip"}
+_UNREADABLE_SUFFIXES = {".7z", ".br", ".lz", ".lzo", ".lzo_deflate", ".rar", ".z"}
+# Suffixes that only archives have, and the codec around each.
+ARCHIVE_CODECS = {".zip": None, ".tgz": "gzip", ".tbz2": "bz2", ".txz": "xz", ".tzst": "zstd"}
+READ_AS_ARCHIVE = "Read it with ArchiveInputFormat (--input-format archive)."
 
 
 def codec_for(path: str, compression: str | None = "infer") -> str | None:
@@ -55,6 +58,11 @@ def codec_for(path: str, compression: str | None = "infer") -> str | None:
     # In a chain such as zip://a.txt::b.zip, the first URL names the file.
     name = next((link for link in path.split("::") if "://" in link), path)
     suffix = "." + name.rpartition(".")[2].lower() if "." in name else ""
+    if suffix in ARCHIVE_CODECS:
+        raise InputError(
+            f"{path}: there is no codec for {suffix} files, which are archives.\n{READ_AS_ARCHIVE} "
+            "Or pass compression=None (--compression none) to read it as it is."
+        )
     if suffix in _UNREADABLE_SUFFIXES:
         raise InputError(
             f"{path}: there is no codec for {suffix} files.\n"
@@ -110,7 +118,9 @@ def compress(data: bytes, codec: str) -> bytes:
 
 def compressing(stream: BinaryIO, codec: str) -> BinaryIO:
     """A file that compresses into `stream`. Closing it ends the data and leaves `stream` open."""
-    return io.BufferedWriter(_Compressing(stream, _codec(codec).create_encoder()), PIECE_SIZE)
+    create = _codec(codec).create_encoder
+    encoder = encoders.InFrames(create) if codec == "zstd" else create()
+    return io.BufferedWriter(_Compressing(stream, encoder), PIECE_SIZE)
 
 
 class _Compressing(io.RawIOBase):

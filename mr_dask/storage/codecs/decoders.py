@@ -120,13 +120,21 @@ def join_within(pieces: Iterable[bytes], limit: int) -> bytes:
     return bytes(plain)
 
 
+def _members(
+    source: Source, create: Callable[[], Any], error: type[Exception]
+) -> Iterator[Iterator[bytes]]:
+    """Each must be used up before the next is asked for."""
+    more = bool(source.peek(1))
+    while more:
+        yield decode_member(source, create(), error)
+        more = source.has_member()
+
+
 def _decode_members(
     source: Source, create: Callable[[], Any], error: type[Exception]
 ) -> Iterator[bytes]:
-    more = bool(source.peek(1))
-    while more:
-        yield from decode_member(source, create(), error)
-        more = source.has_member()
+    for member in _members(source, create, error):
+        yield from member
 
 
 def _import_isal() -> Any:
@@ -178,9 +186,12 @@ def decode_bz2(source: Source) -> Iterator[bytes]:
     return _decode_members(source, bz2.BZ2Decompressor, OSError)
 
 
+def xz_decompressor(source: Source) -> lzma.LZMADecompressor:
+    return lzma.LZMADecompressor(memlimit=max(source.limit, _STANDARD_WINDOW))
+
+
 def decode_xz(source: Source) -> Iterator[bytes]:
-    window = max(source.limit, _STANDARD_WINDOW)
-    return _decode_members(source, lambda: lzma.LZMADecompressor(memlimit=window), lzma.LZMAError)
+    return _decode_members(source, lambda: xz_decompressor(source), lzma.LZMAError)
 
 
 def import_zstd() -> Any:
@@ -192,11 +203,16 @@ def import_zstd() -> Any:
 
 
 def decode_zstd(source: Source) -> Iterator[bytes]:
+    for frame in zstd_frames(source):
+        yield from frame
+
+
+def zstd_frames(source: Source) -> Iterator[Iterator[bytes]]:
     zstd = import_zstd()
     parameter = zstd.DecompressionParameter.window_log_max
     window_log = max(source.limit, _STANDARD_WINDOW).bit_length() - 1
     options = {parameter: min(window_log, parameter.bounds()[1])}
-    return _decode_members(source, lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError)
+    return _members(source, lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError)
 
 
 def decode_lz4(source: Source) -> Iterator[bytes]:

@@ -6,11 +6,13 @@ import zlib
 from collections.abc import Callable
 from typing import Protocol
 
-from mr_dask.core.sizes import KIB
+from mr_dask.core.sizes import KIB, MIB
 from mr_dask.storage.codecs.decoders import import_zstd
 
 # Hadoop reads a chunk into a buffer of 256 KiB, which must hold it even if it has grown.
 _BLOCK_SIZE = 128 * KIB
+# Twice the window of zstd's default level, so that starting afresh costs little.
+_FRAME_SIZE = 4 * MIB
 
 
 class Encoder(Protocol):
@@ -38,6 +40,25 @@ class _BlockEncoder:
 
     def flush(self) -> bytes:
         return self._encode(bytes(self._pending))
+
+
+class InFrames:
+    """Starts a new stream at even steps, where a split can then begin."""
+
+    def __init__(self, create: Callable[[], Encoder]) -> None:
+        self._create = create
+        self._frame, self._room = create(), _FRAME_SIZE
+
+    def compress(self, data: bytes, /) -> bytes:
+        stored: list[bytes] = []
+        while len(data) > self._room:
+            stored += self._frame.compress(data[: self._room]), self._frame.flush()
+            data, self._frame, self._room = data[self._room :], self._create(), _FRAME_SIZE
+        self._room -= len(data)
+        return b"".join([*stored, self._frame.compress(data)])
+
+    def flush(self) -> bytes:
+        return self._frame.flush()
 
 
 class _Lz4FrameEncoder:

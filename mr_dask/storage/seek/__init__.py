@@ -1,1 +1,1 @@
-"""Indexes through which gzip and bzip2 files are read from the middle."""
+"""Indexes through which compressed files are read from the middle."""

@@ -1,4 +1,4 @@
-"""An index of a gzip or bzip2 file, through which a task reads from any plain offset."""
+"""An index of a compressed file, through which a task reads from any plain offset."""
 
 import io
 from bisect import bisect_right
@@ -14,11 +14,12 @@ from mr_dask.storage.codecs.decoders import Source
 from mr_dask.storage.codecs.piece_stream import open_pieces
 from mr_dask.storage.ranges import open_stored
 from mr_dask.storage.seek import index_cache
+from mr_dask.storage.seek.frames import FRAMED_CODECS, find_frames
 from mr_dask.storage.seek.indexing import find_points
 from mr_dask.storage.seek.points import START, SeekPoint, decode_from
 from mr_dask.storage.status import FileStatus
 
-SEEKABLE_CODECS = frozenset({"gzip", "bz2"})
+SEEKABLE_CODECS = FRAMED_CODECS | {"gzip", "bz2"}
 
 # Decoding this much from the start takes less time than starting the indexer.
 _SMALL_FILE = 256 * KIB
@@ -74,21 +75,30 @@ class SeekIndex:
 
 def seek_indexes(
     files: Sequence[FileStatus],
-    run: Callable[[Callable[[FileStatus], SeekIndex], list[FileStatus]], list[SeekIndex]],
-) -> list[SeekIndex]:
+    run: Callable[
+        [Callable[[FileStatus], SeekIndex | None], list[FileStatus]], list[SeekIndex | None]
+    ],
+) -> list[SeekIndex | None]:
     """Each file's index. `run` maps a function over the files that are not in the cache."""
     cached = [cached_index(file) for file in files]
     missing = [file for file, index in zip(files, cached, strict=True) if index is None]
     built = run(build_index, missing)
     for file, index in zip(missing, built, strict=True):
-        remember_index(file, index)
+        if index:
+            remember_index(file, index)
     rest = iter(built)
     return [index or next(rest) for index in cached]
 
 
-def build_index(file: FileStatus) -> SeekIndex:
-    """Decode the whole file once, checking it on the way. This is all that its task does."""
+def build_index(file: FileStatus) -> SeekIndex | None:
+    """All that its task does. None for a zstd or xz file that has no frames to be cut between.
+
+    Any but an xz file is decoded once, and checked on the way.
+    """
     attempt = current_attempt()
+    if file.compression in FRAMED_CODECS:
+        frames = find_frames(file, attempt)
+        return SeekIndex(frames[1], file.length, (START, *frames[0])) if frames else None
     with _open(file, attempt, (START,)) as stream:
         length = len(stream.read(_SMALL_FILE))
     if length < _SMALL_FILE:

@@ -1,15 +1,24 @@
-"""Decoding that begins at a block in the middle of a gzip or bzip2 file.
+"""Decoding that begins at a block in the middle of a compressed file.
 
-Blocks begin at any bit, and decompressors only at a byte. Each codec has its own way round that.
+In gzip and bzip2, blocks begin at any bit, and decompressors only at a byte. Each codec has its own
+way round that.
 """
 
 import bz2
+import lzma
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from mr_dask.storage.codecs.compression import decode
-from mr_dask.storage.codecs.decoders import PIECE_SIZE, DecodeError, Source, decode_bare_deflate
+from mr_dask.storage.codecs.decoders import (
+    PIECE_SIZE,
+    DecodeError,
+    Source,
+    decode_bare_deflate,
+    xz_decompressor,
+)
 
 _GZIP_TRAILER_SIZE = 8
 _BZ2_TRAILER_BITS = 80
@@ -28,13 +37,16 @@ class SeekPoint:
         offset: In the plain bytes.
         bit: In the stored file.
         window: For gzip, the 32 KiB before the block, which it may copy from. Kept compressed.
-        trailer_bit: For bzip2, where the blocks of this member end.
+            For xz, the header of this member.
+        trailer_bit: For bzip2 and xz, where the blocks of this member end.
+        member_end: For xz, the stored offset at which this member ends.
     """
 
     offset: int
     bit: int
     window: bytes = field(default=b"", repr=False)
     trailer_bit: int = 0
+    member_end: int = 0
 
 
 START = SeekPoint(0, 0)
@@ -43,9 +55,10 @@ START = SeekPoint(0, 0)
 def decode_from(point: SeekPoint, source: Source, codec: str) -> Iterator[bytes]:
     """The plain bytes from `point` to the end of the file."""
     source.seek(point.bit // 8)
-    if point != START:
-        finish_member = _finish_gzip_member if codec == "gzip" else _finish_bz2_member
-        yield from finish_member(point, source)
+    # A zstd frame is a member of its own.
+    if point != START and codec != "zstd":
+        finish = {"gzip": _finish_gzip_member, "bz2": _finish_bz2_member, "xz": _finish_xz_member}
+        yield from finish[codec](point, source)
         source.has_member()
     yield from decode(source, codec)
 
@@ -71,14 +84,28 @@ def _finish_bz2_member(point: SeekPoint, source: Source) -> Iterator[bytes]:
     """
     decompressor = bz2.BZ2Decompressor()
     decompressor.decompress(b"BZh9")
-    for data in _shifted(source, point.bit, point.trailer_bit):
+    yield from _feed(decompressor, _shifted(source, point.bit, point.trailer_bit))
+    source.take(_whole_bytes(point.trailer_bit + _BZ2_TRAILER_BITS) - source.offset)
+
+
+def _finish_xz_member(point: SeekPoint, source: Source) -> Iterator[bytes]:
+    """The trailer is held back here too, since it lists the blocks before the point."""
+    end = point.trailer_bit // 8
+    blocks = iter(lambda: source.take(min(end - source.offset, PIECE_SIZE)), b"")
+    yield from _feed(xz_decompressor(source), chain([point.window], blocks))
+    source.seek(point.member_end)
+
+
+def _feed(
+    decompressor: bz2.BZ2Decompressor | lzma.LZMADecompressor, stored: Iterable[bytes]
+) -> Iterator[bytes]:
+    for data in stored:
         try:
             while piece := decompressor.decompress(data, PIECE_SIZE):
                 data = b""
                 yield piece
-        except (OSError, EOFError) as cause:
+        except (OSError, EOFError, lzma.LZMAError) as cause:
             raise DecodeError(str(cause)) from None
-    source.take(_whole_bytes(point.trailer_bit + _BZ2_TRAILER_BITS) - source.offset)
 
 
 def _shifted(source: Source, start_bit: int, end_bit: int) -> Iterator[bytes]:

@@ -1,0 +1,1 @@
+"""tar and zip archives, read in place."""
