@@ -6,11 +6,11 @@ from mr_dask.views.wording import counted, one_line
 
 
 def _fraction_done(stage: StageProgress) -> float:
-    """By bytes, or by tasks where the splits have no length."""
+    """By bytes, or by tasks where the splits have no length. To have read all is not to be done."""
     if stage.tasks_done == stage.tasks_total:
         return 1.0
     if stage.bytes_total:
-        return min(1.0, stage.bytes_done / stage.bytes_total)
+        return min(0.99, stage.bytes_done / stage.bytes_total)
     return stage.tasks_done / stage.tasks_total
 
 

@@ -1,4 +1,4 @@
-"""Workers that die, freeze or retire, and map output that is damaged."""
+"""Workers that die or freeze, and map output that is damaged."""
 
 import os
 from collections import Counter
@@ -46,17 +46,6 @@ def test_a_lost_worker_costs_only_its_own_tasks_and_outputs(cluster, gate):
     assert running.progress.stages[0]._repeats == len(its_own)
     assert f"Repeated {len(its_own)} finished task" in (summary := summary_text(result))
     assert "(its worker left the cluster)" in summary
-
-
-def test_a_retired_workers_output_is_made_again(cluster, gate):
-    running, busy = held_in_last_map(cluster, gate)
-    [(address, retired)] = [each for each in cluster.connected().items() if each[0] != busy]
-    cluster.client.retire_workers([address])
-    retired.process.wait(30)
-    gate.open()
-    assert_right(result := running.wait_for_completion(60))
-    assert {each.worker for each in result.tasks} == {busy}
-    assert not list(retired.folder.glob("local/**/mr-dask-*"))
 
 
 def test_a_frozen_worker_times_out_and_cleans_up_when_it_wakes(cluster, gate):

@@ -151,7 +151,9 @@ def leavings(client):
         return [text for text in texts if "mr-dask" in text or "mr_dask" in text]
 
     def on_scheduler(dask_scheduler):
-        return [*ours([*dask_scheduler.handlers, *dask_scheduler.plugins]), *dask_scheduler.tasks]
+        found = [*dask_scheduler.handlers, *dask_scheduler.plugins]
+        found += os.listdir(dask_scheduler.local_directory)
+        return [*ours(found), *dask_scheduler.tasks]
 
     def on_worker(dask_worker):
         entry_points = sys.modules.get(entry_points_name)

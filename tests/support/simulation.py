@@ -14,16 +14,21 @@ from functools import partial
 
 from mr_dask.core.settings import Settings
 from mr_dask.driver.tracker.events import (
+    Abandon,
     Cancel,
     Divide,
     Drop,
+    HandedOver,
+    HandOver,
     Joined,
     Launch,
     Left,
     Proceed,
     Report,
+    Retiring,
+    Staying,
 )
-from mr_dask.driver.tracker.state import StageState
+from mr_dask.driver.tracker.state import SCHEDULER, StageState
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.tasks.messages import (
     NOT_ASKED,
@@ -72,6 +77,7 @@ class Worker:
     name: str
     host: Host
     frozen_until: float = 0
+    is_retiring: bool = False
     # The shuffle of each map output that it holds, by serial.
     files: dict = field(default_factory=dict)
     running: dict = field(default_factory=dict)
@@ -98,6 +104,7 @@ class Simulation:
         self.tracker, self.stages = Tracker(SETTINGS), stages
         self.draw, self.faults, self.slots, self.fickle = random.Random(seed), faults, slots, fickle
         self.now, self.hosts, self.workers, self.seen = 0.0, [], {}, Counter()
+        self.scheduler = Worker(SCHEDULER, Host(SCHEDULER))
         self._workers_per_host = workers_per_host
         self._agenda, self._numbers = [], itertools.count()
         self._last_delivery, self._will_decide = {}, False
@@ -131,6 +138,36 @@ class Simulation:
         del self.workers[name]
         self._tell(Left(name))
 
+    def retire(self, name):
+        """Another takes its place, once it has gone."""
+        self.workers[name].is_retiring = True
+        self._tell(Retiring(name))
+
+    def _let_go(self, worker):
+        if self._happens("retirement called off"):
+            worker.is_retiring = False
+            self._tell(Staying(worker.name))
+        else:
+            self.kill(worker.name)
+            self.after(1, lambda: self.add_worker(worker.host))
+
+    def _hand_over(self, order):
+        if not (worker := self.workers.get(order.worker)):
+            return
+        recipient, news = self._holder(order.recipient), HandedOver(order.worker, order.serial)
+        if not recipient or recipient.host.has_full_disk or self._happens("handover failed"):
+            news = replace(news, error="it failed")
+        else:
+            self.seen["to the scheduler" if recipient is self.scheduler else "to a worker"] += 1
+            held = [each for each in order.outputs if each in worker.files]
+            arrived = [each for each in held if not self._happens("damaged in handover", 0.5)]
+            recipient.files.update({each: worker.files[each] for each in arrived})
+            news = replace(news, outputs=arrived)
+        self.after(0.3, lambda: worker.name in self.workers and self._tell(news))
+
+    def _holder(self, name):
+        return self.scheduler if name == SCHEDULER else self.workers.get(name)
+
     def _tell(self, event):
         """One worker's news arrives late, but in order."""
         due = max(self._last_delivery[event.worker], self.now + self.draw.random() / 20)
@@ -153,10 +190,14 @@ class Simulation:
         self._decide()
         if self.faults:
             self._strike_a_host(self.draw.choice(self.hosts))
+        if self.scheduler.files and self._happens("scheduler's files lost"):
+            self.scheduler.files.clear()
         for worker in list(self.workers.values()):
             if self._happens("killed", 0.1):
                 self.kill(worker.name)
                 self.after(self.draw.uniform(0, 10), lambda at=worker.host: self.add_worker(at))
+            elif not worker.is_retiring and self._happens("retired", 0.2):
+                self.retire(worker.name)
             elif self._happens("frozen", 0.1):
                 worker.frozen_until = self.now + self.draw.uniform(0, 20)
             elif worker.frozen_until <= self.now:
@@ -190,8 +231,13 @@ class Simulation:
         self.seen[type(decision).__name__] += 1
         if isinstance(decision, Launch):
             self._launch(decision.attempt)
+        elif isinstance(decision, HandOver):
+            self.after(0.1, lambda: self._hand_over(decision))
+        elif isinstance(decision, Abandon):
+            if (worker := self.workers.get(decision.worker)) and worker.is_retiring:
+                self._let_go(worker)
         elif isinstance(decision, Drop):
-            for worker in self.workers.values():
+            for worker in [*self.workers.values(), self.scheduler]:
                 worker.files = {
                     s: of for s, of in worker.files.items() if of != decision.shuffle_id
                 }
@@ -213,7 +259,7 @@ class Simulation:
         task = attempt.task
         assert not task.has_output
         assert not any(need.missing for need in task.stage.needs)
-        sources = [each.winner for each in shuffle_inputs(task)]
+        sources = [(each.winner, each.winner.holder.name) for each in shuffle_inputs(task)]
         running = Running(task.spec, task.division is not None)
         if worker := self.workers.get(attempt.worker.name):
             begin = partial(self._begin, attempt, running, worker, sources, task.stage.shuffle_id)
@@ -228,7 +274,7 @@ class Simulation:
             worker.host.has_full_disk or self._happens("reducer failed" if sources else "failed")
         ):
             problem = Failure("failed", "failed", crashed=self.draw.random() < 0.2)
-        made_from = hash(tuple(source.outcome.digest for source in sources))
+        made_from = hash(tuple(source.outcome.digest for source, _ in sources))
         outcome = Outcome(attempt.serial, problem, self.now, self.now + seconds)
 
         def end(later_pieces=None):
@@ -244,13 +290,15 @@ class Simulation:
                 running.waits, running.go_on = 1, end
                 return self._report(worker)
             ranked = sorted(
-                (rank, serial) for at in later_pieces or () for serial, rank in at.ranks.items()
+                (rank, serial, at.worker)
+                for at in later_pieces or ()
+                for serial, rank in at.ranks.items()
             )
-            later = [self.tracker.transitions.attempts[serial] for _, serial in ranked]
+            later = [(self.tracker.transitions.attempts[serial], at) for _, serial, at in ranked]
             outcome.problem = outcome.problem or self._fetch_all(worker, later)
             records = [
                 records_of(running.spec.bounds),
-                *(each.outcome.results[1][0] for each in later),
+                *(each.outcome.results[1][0] for each, _ in later),
             ]
             outcome.results, outcome.division = [made_from, records], running.division
             outcome.digest = hash(
@@ -273,7 +321,7 @@ class Simulation:
             self.after(0.05, partial(self._divide, worker, running, attempt.request.pieces))
 
     def _fetch_all(self, worker, sources):
-        return next(filter(None, (self._fetch(worker, each) for each in sources)), None)
+        return next(filter(None, (self._fetch(worker, *each) for each in sources)), None)
 
     def _divide(self, worker, running, pieces):
         state, bounds = running.division, running.spec.bounds
@@ -291,9 +339,11 @@ class Simulation:
         if worker.name in self.workers and not self._happens("answer lost", 3):
             self._report(worker)
 
-    def _fetch(self, reducer, source):
-        name = source.worker.name
-        holder = self.workers.get(name)
+    def _fetch(self, reducer, source, name):
+        holder = self._holder(name)
+        # On one host it reads the files itself, and may find them deleted.
+        if not holder and source.moved_to and source.worker.host == reducer.host.name:
+            return MissingInput("no such file", serial=source.serial)
         is_out_of_reach = reducer.host.is_deaf and holder and holder.host is not reducer.host
         if not holder or holder.frozen_until > self.now + 5 or is_out_of_reach:
             self.seen["unreachable"] += 1

@@ -10,6 +10,10 @@ def test_progress_is_by_bytes_and_falls_back_on_tasks():
     ]
 
 
+def test_a_stage_that_has_read_all_its_input_is_not_yet_done():
+    assert stage_rows(Progress("running", [StageProgress("j", "map", 0, 1, 9, 9)]))[0][1] == 0.99
+
+
 def test_work_that_was_done_again_is_named():
     [(_, _, detail)] = stage_rows(
         Progress("running", [StageProgress("j", "map", 5, 9, 0, 0, 0, 3)])

@@ -40,13 +40,15 @@ from mr_dask.driver.tracker.events import (
     Abandon,
     Blackout,
     Cancel,
-    Divide,
+    Drop,
     Event,
+    HandedOver,
     Joined,
     Left,
     Order,
-    Proceed,
     Report,
+    Retiring,
+    Staying,
 )
 from mr_dask.tasks.logs import policy_of_this_process
 from mr_dask.tasks.shipping.pickling import SharedCode
@@ -155,11 +157,13 @@ class DaskBackend(Backend):
                 self._submitter.withdraw(order.serial)
             elif isinstance(order, Abandon):
                 self._silent.add(order.worker)
+                self._connection.tell("release", worker=order.worker)
+            elif isinstance(order, Drop):
+                self._connection.tell("drop", shuffle_id=order.shuffle_id)
         if orders:
-            readers = (
-                o.worker if isinstance(o, Cancel | Proceed | Divide) else EVERYONE for o in orders
-            )
-            self._connection.post(list(zip(readers, map(pickle.dumps, orders), strict=True)))
+            readers = (EVERYONE if isinstance(o, Abandon | Drop) else o.worker for o in orders)
+            messages = list(zip(readers, map(pickle.dumps, orders), strict=True))
+            self._connection.tell("post", messages=messages)
 
     def receive(self, timeout: float) -> list[Event]:
         self._read_inbox(0 if self._events else timeout)
@@ -172,7 +176,8 @@ class DaskBackend(Backend):
     def show(self, progress: Progress) -> None:
         if progress.state in ("planning", "running") and time.monotonic() >= self._next_show:
             self._next_show = time.monotonic() + _SHOW_SECONDS
-            self._connection.show(progress, list(self._submitter.labels))
+            labels = list(self._submitter.labels)
+            self._connection.tell("show", progress=pickle.dumps(progress), labels=labels)
 
     def stop_tasks(self) -> None:
         if "_connection" in vars(self):
@@ -209,6 +214,8 @@ class DaskBackend(Backend):
                     self._invite(message.worker)
                 elif isinstance(message, Left):
                     self._forget(message)
+                elif isinstance(message, Retiring | Staying | HandedOver):
+                    self._note_retirement(message)
                 else:
                     raise message
 
@@ -243,6 +250,13 @@ class DaskBackend(Backend):
             threads, host_name = answer
             hosts = self._hosts.resolve(get_address_host(worker)), host_name
             self._events.append(Joined(worker, threads, hosts))
+
+    def _note_retirement(self, news: Retiring | Staying | HandedOver) -> None:
+        if isinstance(news, Retiring):
+            self._unanswered.discard(news.worker)  # It is not dying of the job that it loads.
+        elif isinstance(news, Staying) and news.worker not in self._admitted:
+            self._invite(news.worker)
+        self._events.append(news)
 
     def _forget(self, left: Left) -> None:
         self._deaths_on_loading += left.worker in self._unanswered and not self._admitted

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import pickle
 import queue
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
@@ -16,7 +15,6 @@ from mr_dask.cluster.messages import DRIVER, JobStatus, JoinAnswer
 from mr_dask.cluster.scheduler.plugin import RunPlugin
 from mr_dask.cluster.worker import entry_points
 from mr_dask.core.errors import ClusterError
-from mr_dask.core.history import Progress
 from mr_dask.core.stopwatch import Stopwatch
 
 _RETRY_SECONDS = 0.5
@@ -76,11 +74,9 @@ class RunConnection:
     def call(self, verb: str, **arguments: Any) -> Any:
         return self.ask(lambda: self._call(verb, **arguments))
 
-    def post(self, messages: Sequence[tuple[str, bytes]]) -> None:
-        self._start(self._call("post", messages=messages))
-
-    def show(self, progress: Progress, labels: Sequence[str]) -> None:
-        self._start(self._call("show", progress=pickle.dumps(progress), labels=labels))
+    def tell(self, verb: str, **arguments: Any) -> None:
+        """As `call`, but it returns at once."""
+        self._start(self._call(verb, **arguments))
 
     def invite(self, worker: str, checks: str) -> None:
         self._start(self._invite(worker, checks))

@@ -70,12 +70,13 @@ class Submitter:
             entry[1].release()
 
     def review(self, unplaced: int, has_workers: bool) -> list[Report]:
-        """Now and then: tidy up, signal demand, and report attempts whose outcome will not come."""
+        """Tidy up. Now and then, signal demand, and report attempts whose outcome will not come."""
+        # Dask would not retire a worker whose results it cannot move, however small they are.
+        self._ending = [future for future in self._ending if not future.done()]
         is_starved = unplaced and not (has_workers or self._placeholders)
         if time.monotonic() < self._next_review and not is_starved:
             return []
         self._next_review = time.monotonic() + _REVIEW_SECONDS
-        self._ending = [future for future in self._ending if not future.done()]
         self._signal_demand(min(unplaced, _MAX_PLACEHOLDERS))
         reports, unreported, self._unreported = [], self._unreported, {}
         for serial, (worker, future) in list(self._futures.items()):

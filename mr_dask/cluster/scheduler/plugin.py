@@ -2,7 +2,8 @@
 
 The driver publishes each large value here once, and each worker fetches it once. Messages carry
 orders one way and reports the other. The plugin reads neither. It closes when the driver says so,
-or leaves, or lets its lease run out, and the workers then delete the run's files.
+or leaves, or lets its lease run out, and the workers then delete the run's files. It also keeps
+the map output of retiring workers that no other worker could take over.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
@@ -18,13 +20,22 @@ from distributed import Scheduler, SchedulerPlugin
 from mr_dask.cluster import rpc
 from mr_dask.cluster.messages import DRIVER, EVERYONE, Appeared, JobStatus
 from mr_dask.cluster.scheduler.progress_bars import ProgressBars
+from mr_dask.cluster.scheduler.retirement import (
+    DelaysRetirement,
+    delay_retirements,
+    stop_delaying_if_unused,
+)
+from mr_dask.cluster.shuffle_service import ShuffleService
 from mr_dask.core.errors import JobCancelledError
-from mr_dask.driver.tracker.events import Left
+from mr_dask.driver.tracker.events import Left, Retiring, Staying
+from mr_dask.tasks.shuffle.store import DiskStore
 
 _FAREWELL_SECONDS = 5
 # The longest that the driver goes without an answer from a scheduler that is well.
 _DRIVER_POLL_SECONDS = 2
 _LOOKS_PER_LEASE = 8
+# For the driver to release a retiring worker's last futures, which Dask would report as lost.
+_RELEASE_SECONDS = 0.25
 
 
 @dataclass
@@ -55,7 +66,7 @@ class _Mailbox:
         return None if self.closed else self.messages[:]
 
 
-class RunPlugin(SchedulerPlugin):
+class RunPlugin(SchedulerPlugin, DelaysRetirement):
     def __init__(self, run_id: str, client_id: str, lease: float, status: JobStatus) -> None:
         self.name = rpc.run_name(run_id)
         self.status = status
@@ -69,11 +80,15 @@ class RunPlugin(SchedulerPlugin):
         self._values: dict[str, bytes] = {}
         self._mailboxes = {DRIVER: _Mailbox()}
         self._needed: set[str] = set()
+        self._retiring: dict[str, asyncio.Event] = {}
+        self._folder = Path(scheduler.local_directory, self.name).absolute()
+        self._shuffles = ShuffleService(DiskStore(self._folder))
         self._looks_since_renewal = 0
         self._ending = asyncio.Event()
         self._departure = asyncio.Event()
         self._life = asyncio.create_task(self._live())
         rpc.serve(scheduler, self.name, self._handle)
+        delay_retirements(scheduler)
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         self._mailboxes[DRIVER].add(pickle.dumps(Appeared(worker)))
@@ -90,8 +105,17 @@ class RunPlugin(SchedulerPlugin):
         self._ending.set()
 
     def valid_workers_downscaling(self, scheduler: Scheduler, workers: list[Any]) -> list[Any]:
-        """Dask cannot see our files, and would retire the workers that hold them as idle."""
+        """Dask cannot see our files, and takes a worker for idle however many it holds."""
         return [worker for worker in workers if worker.address not in self._needed]
+
+    async def before_retirement(self, worker: str) -> None:
+        self._mailboxes[DRIVER].add(pickle.dumps(Retiring(worker)))
+        if worker in self._mailboxes:
+            await self._retiring.setdefault(worker, asyncio.Event()).wait()
+            await asyncio.sleep(_RELEASE_SECONDS)
+
+    def retirement_called_off(self, worker: str) -> None:
+        self._mailboxes[DRIVER].add(pickle.dumps(Staying(worker)))
 
     async def _handle(self, verb: str, **arguments: Any) -> Any:
         return await getattr(self, f"on_{verb}")(**arguments)
@@ -103,6 +127,19 @@ class RunPlugin(SchedulerPlugin):
 
     async def on_get(self, name: str) -> bytes | None:
         return self._values.get(name)
+
+    async def on_ask(self, request: bytes) -> bytes | None:
+        if self._ending.is_set():
+            return None
+        with suppress(OSError):  # Writing to it then fails, and says why.
+            self._folder.mkdir(parents=True, exist_ok=True)
+        return await self._shuffles.answer(request)
+
+    async def on_drop(self, shuffle_id: str) -> None:
+        await asyncio.to_thread(self._shuffles.store.drop, shuffle_id)
+
+    async def on_release(self, worker: str) -> None:
+        self._release(worker)
 
     async def on_show(self, progress: bytes, labels: Sequence[str]) -> None:
         self.status = replace(self.status, progress=pickle.loads(progress))
@@ -155,7 +192,12 @@ class RunPlugin(SchedulerPlugin):
         self._ending.set()
         await asyncio.shield(self._life)
 
+    def _release(self, worker: str) -> None:
+        if retirement := self._retiring.pop(worker, None):
+            retirement.set()
+
     def _dismiss(self, worker: str) -> None:
+        self._release(worker)
         self._needed.discard(worker)
         if mailbox := self._mailboxes.pop(worker, None):
             mailbox.close()
@@ -175,8 +217,12 @@ class RunPlugin(SchedulerPlugin):
                 while len(self._mailboxes) > 1:
                     self._departure.clear()
                     await self._departure.wait()
+        for worker in self._mailboxes.keys() - {DRIVER}:
+            self._dismiss(worker)
+        await asyncio.to_thread(self._shuffles.store.remove)
         rpc.stop_serving(self._scheduler, self.name)
         with suppress(ValueError):
             self._scheduler.remove_plugin(self.name)
+        stop_delaying_if_unused(self._scheduler)
         self._values.clear()
         self._bars.clear()

@@ -8,24 +8,37 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
 from distributed import Worker
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.messages import ReportMessage
+from mr_dask.cluster.messages import DRIVER, ReportMessage
+from mr_dask.cluster.shuffle_service import ShuffleService
 from mr_dask.cluster.worker.log_capture import LogCapture
 from mr_dask.cluster.worker.quarantine import Quarantine
 from mr_dask.cluster.worker.slot import Slot
 from mr_dask.cluster.worker.workspace import WorkerWorkspace
-from mr_dask.core.sizes import format_size
-from mr_dask.driver.tracker.events import Abandon, Cancel, Divide, Order, Proceed
+from mr_dask.core.attempt import AttemptCancelled
+from mr_dask.core.sizes import MIB, format_size
+from mr_dask.driver.tracker.events import (
+    Abandon,
+    Cancel,
+    Divide,
+    HandedOver,
+    HandOver,
+    Order,
+    Proceed,
+)
 from mr_dask.driver.tracker.state import Pause
 from mr_dask.storage.location import redact
 from mr_dask.tasks.execution import Execution
 from mr_dask.tasks.messages import Failure, Outcome
+from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
+from mr_dask.tasks.shuffle.handover import hand_over
 from mr_dask.views.wording import one_line
 
 _REPORT_SECONDS = 0.25
@@ -34,6 +47,8 @@ _PAUSE_SECONDS = 0.01
 _MAX_PAUSES = 6
 _STOP_SECONDS = 3
 _MAX_LOGGED_LENGTH = 500
+# An adaptive cluster keeps a worker that holds more, since the few that stay may lack the room.
+_MAX_SCALED_AWAY = 256 * MIB
 
 logger = logging.getLogger(__name__)
 # Below Dask's own, so that its lines reach the dashboard and Client.get_worker_logs too.
@@ -59,6 +74,7 @@ class WorkerRun:
         self._outcomes: list[bytes] = []
         self._returned: list[int] = []
         self._has_news = asyncio.Event()
+        self._handovers: dict[asyncio.Task[None], Monitor] = {}
 
     def attempt(self, serial: int, assignment: bytes, quarantined: bool) -> str:
         monitor = self.space.monitor(serial)
@@ -110,7 +126,7 @@ class WorkerRun:
 
     async def serve(self) -> None:
         """Until the run is over, or the scheduler has been out of reach for a whole lease."""
-        rpc.serve(self._worker, self.space.name, self.space.answer)
+        rpc.serve(self._worker, self.space.name, ShuffleService(self.space.store).answer)
         reporting = asyncio.create_task(self._keep_reporting())
         try:
             seen = 0
@@ -133,6 +149,9 @@ class WorkerRun:
         elif isinstance(order, Divide):
             if slot := self._slots.get(order.serial):
                 slot.monitor.ask_to_divide(order.pieces)
+        elif isinstance(order, HandOver):
+            monitor = self.space.monitor(order.serial)
+            self._handovers[asyncio.create_task(self._hand_over(order, monitor))] = monitor
         elif isinstance(order, Cancel):
             with self._lock:
                 if order.serial not in self._settled:
@@ -146,6 +165,17 @@ class WorkerRun:
                         self._log_failure(slot, order.failure.partition("\n")[0])
         else:
             await asyncio.to_thread(self.space.store.drop, order.shuffle_id)
+
+    async def _hand_over(self, order: HandOver, monitor: Monitor) -> None:
+        call = partial(self.space.ask, order.recipient, monitor=monitor)
+        try:
+            arrived = await asyncio.to_thread(hand_over, self.space.store, set(order.outputs), call)
+            news = HandedOver(order.worker, order.serial, arrived)
+        except AttemptCancelled:
+            return
+        except Exception as error:
+            news = HandedOver(order.worker, order.serial, error=str(error) or repr(error))
+        await self._call("post", messages=[(DRIVER, pickle.dumps(news))])
 
     async def _keep_reporting(self) -> None:
         interval, quiet = _REPORT_SECONDS, min(5, self.space.settings.worker_timeout / 4)
@@ -167,7 +197,7 @@ class WorkerRun:
             message = pickle.dumps(
                 ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned, pause, logs)
             )
-            needed = bool(slots) or self.space.store.holds_output
+            needed = bool(slots) or self.space.store.size > _MAX_SCALED_AWAY
             await self._call("report", worker=self.space.worker, message=message, needed=needed)
             await asyncio.sleep(_PAUSE_SECONDS * min(len(outcomes), _MAX_PAUSES))
 
@@ -200,6 +230,8 @@ class WorkerRun:
             self.space.closed = True
             for slot in self._slots.values():
                 slot.cancel()
+        for monitor in self._handovers.values():
+            monitor.cancel()
         deadline = time.monotonic() + _STOP_SECONDS
         while self._slots and time.monotonic() < deadline:
             await asyncio.sleep(_PAUSE_SECONDS)

@@ -1,6 +1,5 @@
-"""A run's workspace on a Dask worker, and the shuffle service that other workers call."""
+"""A run's workspace on a Dask worker."""
 
-import asyncio
 import pickle
 import queue
 from collections.abc import Callable
@@ -15,13 +14,12 @@ from distributed.comm import get_address_host
 from mr_dask.cluster import rpc
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.stopwatch import Stopwatch
-from mr_dask.storage.scratch import LocalDiskError
+from mr_dask.driver.tracker.state import SCHEDULER
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.shipping.importing import Importer
 from mr_dask.tasks.shipping.run_spec import RunSpec
 from mr_dask.tasks.workspace import Workspace, memory_budget
 
-_CONCURRENT_PAGES = 4
 _POLL_SECONDS = 0.1
 
 
@@ -38,7 +36,6 @@ class WorkerWorkspace(Workspace):
         self.closed = False
         self.importer = Importer.open(spec.modules_needed_here)
         self._worker = worker
-        self._pages = asyncio.Semaphore(_CONCURRENT_PAGES)
 
     def download(self, name: str) -> Any:
         return self.code.loads(self.download_bytes(name))
@@ -69,7 +66,9 @@ class WorkerWorkspace(Workspace):
             raise AttemptCancelled
 
     def is_near(self, worker: str) -> bool:
-        return bool(get_address_host(worker) == get_address_host(self.worker))
+        return worker != SCHEDULER and bool(
+            get_address_host(worker) == get_address_host(self.worker)
+        )
 
     def ask(self, worker: str, question: str, arguments: Any, monitor: Monitor) -> Any:
         waited = Stopwatch()
@@ -83,21 +82,12 @@ class WorkerWorkspace(Workspace):
 
         poll()
         request = pickle.dumps((question, arguments))
-        call = rpc.call_worker(self._worker, worker, self.name, request=request)
+        if worker == SCHEDULER:
+            call = rpc.call_scheduler(self._worker, self.name, verb="ask", request=request)
+        else:
+            call = rpc.call_worker(self._worker, worker, self.name, request=request)
         reply = rpc.wait_for(rpc.start_on_loop(self._worker, call), poll)
         answer = FileNotFoundError("it has left the run") if reply is None else pickle.loads(reply)
         if isinstance(answer, OSError):
             raise answer
         return answer
-
-    async def answer(self, request: bytes) -> bytes:
-        question, arguments = pickle.loads(request)
-        try:
-            if question == "describe" and not (arguments[1].start or arguments[1].stop):
-                return pickle.dumps(self.store.describe(*arguments))  # It is all in memory.
-            async with self._pages:
-                return pickle.dumps(
-                    await asyncio.to_thread(getattr(self.store, question), *arguments)
-                )
-        except (OSError, LocalDiskError) as error:
-            return pickle.dumps(error if isinstance(error, OSError) else OSError(str(error)))

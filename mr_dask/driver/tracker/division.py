@@ -32,6 +32,9 @@ _REST_WHEN_WHOLE_SECONDS = 2
 _FIRST_ESTIMATE_SECONDS = 1
 _ESTIMATE_SECONDS = 3
 _SECONDS_PER_WANTED_SLOT = 2
+# An attempt on a retiring worker gives up so many pieces at a time, until it has this long left.
+_RETIRING_PIECES = 3
+_RETIRING_SECONDS = 1
 
 
 class Dividing:
@@ -58,6 +61,24 @@ class Dividing:
                 self._request(attempt, pieces)
             elif _needs_estimate(attempt, now):
                 self._request(attempt, 0)
+
+    def wind_down(self, ready: Sequence[StageState]) -> None:
+        """Have retiring workers' attempts give up what lies ahead, and so keep what they did."""
+        if not any(worker.is_retiring for worker in self._workers.values()):
+            return
+        for attempt in self._divisible(ready):
+            task, state = attempt.task, attempt.division
+            # The piece that has the writer cannot end before those that it gives up.
+            ends_last = task.stage.joins_pieces and task.spec.is_first_piece
+            is_long = state.seconds_left > _RETIRING_SECONDS or not state.answers
+            is_rested = self._transitions.now - attempt.answered >= _rest_after(attempt)
+            if (
+                attempt.worker.is_retiring
+                and is_long
+                and is_rested
+                and not (ends_last or attempt.request)
+            ):
+                self._request(attempt, _RETIRING_PIECES if state.answers else 0)
 
     def slots_wanted(self, ready: Sequence[StageState]) -> int:
         """How many more slots the running attempts could use."""
@@ -168,7 +189,7 @@ def locate_outputs(tasks: Iterable[TaskState]) -> list[MapLocations]:
     ranks: defaultdict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for rank, task in enumerate(tasks):
         if winner := task.winner:
-            ranks[winner.worker.name, task.stage.shuffle_id][winner.serial] = rank
+            ranks[winner.holder.name, task.stage.shuffle_id][winner.serial] = rank
     return [MapLocations(*place, held) for place, held in ranks.items()]
 
 

@@ -21,6 +21,30 @@ class Left:
 
 
 @dataclass(frozen=True)
+class Retiring:
+    """Dask lets it go once it has been abandoned."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class Staying:
+    """Dask has called its retirement off."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class HandedOver:
+    """How a HandOver ended: which outputs arrived whole, or why none did."""
+
+    worker: str
+    serial: int
+    outputs: Sequence[int] = field(default=(), repr=False)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
 class Report:
     """A worker's news: its running attempts, those that ended, and those that it gave back."""
 
@@ -36,7 +60,7 @@ class Blackout:
     """No news could arrive lately, since the driver or the scheduler stood still."""
 
 
-Event: TypeAlias = Joined | Left | Report | Blackout
+Event: TypeAlias = Joined | Left | Retiring | Staying | HandedOver | Report | Blackout
 
 
 @dataclass(frozen=True)
@@ -71,6 +95,16 @@ class Abandon:
 
 
 @dataclass(frozen=True)
+class HandOver:
+    """Copy these attempts' outputs. It has a serial, as an attempt has, so Abandon stops it too."""
+
+    worker: str
+    serial: int
+    recipient: str
+    outputs: Sequence[int] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Won:
     attempt: AttemptState
 
@@ -100,5 +134,5 @@ class Rejoined:
     pieces: Sequence[TaskState]
 
 
-Order: TypeAlias = Cancel | Drop | Abandon | Proceed | Divide
+Order: TypeAlias = Cancel | Drop | Abandon | Proceed | Divide | HandOver
 Decision: TypeAlias = Launch | Won | Rejoined | Order

@@ -1,9 +1,11 @@
 """The failure policy: who is to blame for what went wrong, and what is done about it."""
 
+from collections.abc import Iterable
+
 from mr_dask.core.settings import Settings
 from mr_dask.driver.tracker.events import Abandon
 from mr_dask.driver.tracker.placement import Placement
-from mr_dask.driver.tracker.state import AttemptState, TaskState, WorkerState
+from mr_dask.driver.tracker.state import SCHEDULER, AttemptState, TaskState, WorkerState
 from mr_dask.driver.tracker.transitions import Transitions
 from mr_dask.tasks.messages import Failure, MissingInput
 
@@ -38,6 +40,7 @@ class FailurePolicy:
     ) -> None:
         # Workers that were given up on, but that may yet be heard from.
         self.absent: dict[str, WorkerState] = {}
+        self.scheduler = WorkerState(SCHEDULER, 0, (), 0)
         self._settings, self._transitions = settings, transitions
         self._placement, self._workers = placement, workers
         self._last_with_workers = 0.0
@@ -64,16 +67,20 @@ class FailurePolicy:
         if missing.serial is None:
             transitions.count_loss(reducer.task, missing.summary)
         source = transitions.attempts.get(missing.serial or 0)
-        if source and source.task.winner is source and source.task.has_output:
-            transitions.lose_output(source.task)
-            transitions.count_loss(source.task, missing.summary)
-        holder = self._workers.get(missing.worker or "")
+        # A file that was handed over since then may simply have gone with its old worker.
+        is_in_use = source and source.task.winner is source and source.task.has_output
+        if source and is_in_use and source.moved_after < reducer.serial:
+            self.lose_outputs([source.task], missing.summary)
+        is_scheduler = missing.worker == SCHEDULER
+        holder = self.scheduler if is_scheduler else self._workers.get(missing.worker or "")
         # Output made since the reducer was launched is not what it complains of.
         if not (
-            holder and any(t.winner and t.winner.serial < reducer.serial for t in holder.outputs)
+            holder and any(t.winner and t.winner.was_in_place_for(reducer) for t in holder.outputs)
         ):
             return
-        if not missing.unreachable or self._is_out_of_reach(holder, reducer):
+        if is_scheduler:
+            self.lose_outputs(holder.outputs, missing.summary)
+        elif not missing.unreachable or self._is_out_of_reach(holder, reducer):
             holder.strikes += 1
             self.abandon(holder, missing.summary)
 
@@ -99,15 +106,19 @@ class FailurePolicy:
         worker.accusers.clear()
         transitions.decisions.append(Abandon(worker.name, transitions.last_serial))
         for attempt in list(worker.running.values()):
-            attempt.task.suspect = True
-            attempt.task.deaths += not attempt.quarantined
+            if not worker.is_retiring:
+                attempt.task.suspect = True
+                attempt.task.deaths += not attempt.quarantined
             if attempt.task.deaths >= _MAX_DEATHS:
                 transitions.give_up(attempt.task, _DEADLY)
             transitions.cancel(attempt, "lost", reason)
             transitions.count_loss(attempt.task, reason)
-        for task in sorted(worker.outputs, key=_in_order):
-            transitions.lose_output(task)
-            transitions.count_loss(task, reason)
+        self.lose_outputs(worker.outputs, reason)
+
+    def lose_outputs(self, tasks: Iterable[TaskState], reason: str) -> None:
+        for task in sorted(tasks, key=_in_order):
+            self._transitions.lose_output(task)
+            self._transitions.count_loss(task, reason)
 
     def enforce_time_limits(self) -> None:
         limits, transitions = self._settings, self._transitions

@@ -65,7 +65,7 @@ class Placement:
         return not any(mine) or mine <= min(map(distaste, self.fit_for(task.stage)))
 
     def fit_for(self, stage: StageState) -> list[WorkerState]:
-        awake = [worker for worker in self._workers.values() if not worker.pause]
+        awake = [worker for worker in self._workers.values() if worker.takes_work]
         linked = [worker for worker in awake if not worker.is_cut_off]
         return linked if linked and stage.reads_shuffle else awake
 

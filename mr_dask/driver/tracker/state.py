@@ -14,6 +14,8 @@ from mr_dask.tasks.messages import NOT_ASKED, DivisionState, Outcome, Vitals
 from mr_dask.tasks.spec import TaskSpec
 
 Status: TypeAlias = Literal["running", "won", "failed", "lost", "discarded"]
+# In place of a worker's name, for the map output that no worker could take over.
+SCHEDULER = "the scheduler"
 
 
 @dataclass(eq=False)
@@ -26,7 +28,7 @@ class StageState:
         why_whole: Why its tasks are not to be divided.
         missing: How many of its tasks have no output now.
         generation: How often its output has been dropped. Each has its own `shuffle_id`.
-        wins: How many attempts have won, which tells one set of its outputs from another.
+        wins: Grows as attempts win or outputs move, and so tells one set of locations from another.
         repeats: How often a task that had finished was run again.
         recent: The latest winners' seconds, each with its task's size.
     """
@@ -170,6 +172,17 @@ class AttemptState:
     error: str | None = None
     # Why its task ran again, though it had won.
     why_repeated: str | None = None
+    # If its output was handed over: to whom, and the last serial that had been given out by then.
+    moved_to: WorkerState | None = None
+    moved_after: int = 0
+
+    @property
+    def holder(self) -> WorkerState:
+        return self.moved_to or self.worker
+
+    def was_in_place_for(self, reader: AttemptState) -> bool:
+        """Whether its output was already where it is now, when the reader was launched."""
+        return max(self.serial, self.moved_after) < reader.serial
 
 
 @dataclass(frozen=True)
@@ -199,6 +212,11 @@ class WorkerState:
     # It could not reach map output that another worker could.
     is_cut_off: bool = False
     pause: Pause | None = None
+    is_retiring: bool = False
+
+    @property
+    def takes_work(self) -> bool:
+        return not (self.pause or self.is_retiring)
 
     @property
     def host(self) -> str:
@@ -212,4 +230,4 @@ class WorkerState:
 
     @property
     def free_slots(self) -> int:
-        return (0 if self.pause else self.slots) - len(self.running) + len(self.waiting)
+        return self.slots * self.takes_work - len(self.running) + len(self.waiting)

@@ -13,11 +13,15 @@ from mr_dask.driver.tracker.events import (
     Cancel,
     Decision,
     Event,
+    HandedOver,
     Joined,
     Report,
+    Retiring,
+    Staying,
 )
 from mr_dask.driver.tracker.failures import FailurePolicy
 from mr_dask.driver.tracker.placement import Placement
+from mr_dask.driver.tracker.retirement import Retirements
 from mr_dask.driver.tracker.state import AttemptState, StageState, WorkerState
 from mr_dask.driver.tracker.transitions import Transitions
 from mr_dask.tasks.messages import Indivisible, MissingInput, Outcome
@@ -37,6 +41,7 @@ class Tracker:
         self._placement = Placement(self.workers, settings.locality_wait)
         self.failures = FailurePolicy(settings, self.transitions, self._placement, self.workers)
         self._dividing = Dividing(self.transitions, self.workers)
+        self._retirements = Retirements(self.transitions, self.failures, self.workers)
         self._slots_wanted = 0
         self._next_patrol = 0.0
 
@@ -58,15 +63,20 @@ class Tracker:
         self.transitions.now = now
         if isinstance(event, Report):
             self._handle_report(event)
-            return
-        if isinstance(event, Blackout):
+        elif isinstance(event, Blackout):
             self.failures.restart_clocks()
-            return
-        if known := self.workers.get(event.worker):
-            self.failures.abandon(known, "its worker left the cluster")
-        self.failures.absent.pop(event.worker, None)
-        if isinstance(event, Joined):
-            self._admit(WorkerState(event.worker, event.slots, event.hosts, now))
+        elif isinstance(event, Retiring):
+            self._retirements.begin(event.worker)
+        elif isinstance(event, Staying):
+            self._retirements.call_off(event.worker)
+        elif isinstance(event, HandedOver):
+            self._retirements.conclude(event)
+        else:
+            if known := self.workers.get(event.worker):
+                self.failures.abandon(known, "its worker left the cluster")
+            self.failures.absent.pop(event.worker, None)
+            if isinstance(event, Joined):
+                self._admit(WorkerState(event.worker, event.slots, event.hosts, now))
 
     def decide(self, now: float) -> list[Decision]:
         transitions = self.transitions
@@ -74,6 +84,7 @@ class Tracker:
         if patrolling := now >= self._next_patrol:
             self._next_patrol = now + _PATROL_SECONDS
             self.failures.enforce_time_limits()
+        self._retirements.review()
         ready = [] if transitions.failure else self._review_stages()
         for stage in ready:
             for task, worker in self._placement.assign(stage, now):
@@ -89,6 +100,7 @@ class Tracker:
             self._slots_wanted = self._dividing.slots_wanted(ready)
             for task in [each.pieces[0] for stage in ready for each in stage.divisions]:
                 self._dividing.review(task)
+        self._dividing.wind_down(ready)
         self._dividing.ask(ready)
         self.unplaced = self._slots_wanted + sum(len(stage.backlog) for stage in ready)
         decisions, transitions.decisions = transitions.decisions, []
@@ -116,7 +128,11 @@ class Tracker:
 
     def _handle_report(self, report: Report) -> None:
         absent = self.failures.absent.get(report.worker)
-        if absent and (absent.strikes < _MAX_STRIKES or not self.workers):
+        if (
+            absent
+            and not absent.is_retiring
+            and (absent.strikes < _MAX_STRIKES or not self.workers)
+        ):
             self._admit(self.failures.absent.pop(report.worker))
         if not (worker := self.workers.get(report.worker)):
             return

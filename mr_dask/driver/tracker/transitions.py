@@ -112,7 +112,7 @@ class Transitions:
             attempt.worker.outputs.add(task)
         for piece in () if stage.shuffles else task.later_pieces:
             if piece.winner:
-                piece.winner.worker.outputs.discard(piece)
+                piece.winner.holder.outputs.discard(piece)
         self.end(attempt, "won")
         for loser in task.running:
             self.cancel(loser)
@@ -131,7 +131,7 @@ class Transitions:
 
     def lose_output(self, task: TaskState) -> None:
         if task.has_output and task.winner:
-            task.winner.worker.outputs.discard(task)
+            task.winner.holder.outputs.discard(task)
             task.has_output = False
             task.stage.missing += 1
             task.stage.backlog.add(task)

@@ -12,7 +12,7 @@ import uuid
 from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -69,6 +69,7 @@ class _Shuffle:
     # Each with the size at which its last attempt left it.
     idle_files: list[tuple[Path, int]] = field(default_factory=list)
     outputs: dict[int, MapOutput] = field(default_factory=dict)
+    size: int = 0
     runs: defaultdict[int, "array[int]"] = field(
         default_factory=lambda: defaultdict(lambda: array("Q"))
     )
@@ -83,8 +84,9 @@ class DiskStore(ShuffleStore):
         self._lock = threading.Lock()
 
     @property
-    def holds_output(self) -> bool:
-        return bool(self._shuffles)
+    def size(self) -> int:
+        with self._lock:
+            return sum(held.size for held in self._shuffles.values())
 
     @contextmanager
     def lease_file(self, shuffle_id: str) -> Iterator[Path]:
@@ -105,6 +107,9 @@ class DiskStore(ShuffleStore):
         index = output.read_index()
         with self._lock:
             held = self._shuffles[shuffle_id]
+            if serial in held.outputs:  # It was handed over twice, and must be read only once.
+                return
+            held.size += output.length
             if output.file not in held.files:
                 held.files.append(output.file)
             file = held.files.index(output.file)
@@ -142,6 +147,38 @@ class DiskStore(ShuffleStore):
                     data = files.read(held.files[file], length, offset)
                 found.append(data.ljust(length, b"\0"))
         return b"".join(found)
+
+    def outputs_of(self, serials: Set[int]) -> dict[str, dict[int, MapOutput]]:
+        """By shuffle and serial."""
+        with self._lock:
+            return {
+                shuffle_id: found
+                for shuffle_id, held in self._shuffles.items()
+                if (found := {each: held.outputs[each] for each in held.outputs if each in serials})
+            }
+
+    def receive(self, name: str, offset: int, page: bytes) -> None:
+        """Part of a file that is being handed over, whose name begins with its shuffle's."""
+        try:
+            with (self._folder / name).open("r+b" if offset else "wb") as file:
+                file.seek(offset)
+                file.write(page)
+        except OSError:
+            (self._folder / name).unlink(missing_ok=True)  # The disk may be full.
+            raise
+
+    def adopt(self, shuffle_id: str, name: str, lengths: Mapping[int, int]) -> list[int]:
+        """Serve the outputs that lie end to end in a received file. Returns the damaged ones."""
+        damaged, offset = [], 0
+        for serial, length in lengths.items():
+            try:
+                self.register(
+                    shuffle_id, serial, MapOutput(str(self._folder / name), offset, length)
+                )
+            except OSError:
+                damaged.append(serial)
+            offset += length
+        return damaged
 
     def drop(self, shuffle_id: str) -> None:
         with self._lock:

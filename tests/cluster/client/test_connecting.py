@@ -114,7 +114,7 @@ def test_keys_group_alike_on_workers_with_different_hash_seeds(cluster):
     assert dict(result.records) == dict.fromkeys(keys, 6)
 
 
-def test_an_adaptive_cluster_grows_from_nothing_and_keeps_needed_output(gate):
+def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_without_losing_output(gate):
     def in_map(task):
         if task.partition < 2:
             gate.wait()
@@ -124,12 +124,10 @@ def test_an_adaptive_cluster_grows_from_nothing_and_keeps_needed_output(gate):
         late = Gate(gate.folder.with_name("late"))
         job = numbers_job(in_map, lambda _: late.wait(), num_reducers=1)
         running = job.submit(cluster)
-        workers = set(gate.arrivals(2))
+        gate.arrivals(2)
         gate.open()
-        late.arrivals()
-        with pytest.raises(TimeoutError):
-            running.wait_for_completion(2)
-        assert set(cluster.scheduler.workers) == workers
+        reducing = late.arrivals()
+        eventually(lambda: list(cluster.scheduler.workers) == reducing)
         late.open()
         assert_right(result := running.wait_for_completion(60))
         assert len(result.attempts) == len(result.tasks)

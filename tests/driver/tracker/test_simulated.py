@@ -5,6 +5,7 @@ import random
 import sys
 import textwrap
 from collections import Counter
+from functools import partial
 
 import pytest
 from support.simulation import Simulation, shuffle_inputs, stage
@@ -12,6 +13,7 @@ from support.simulation import Simulation, shuffle_inputs, stage
 from mr_dask.driver.tracker.division import Dividing
 from mr_dask.driver.tracker.failures import FailurePolicy
 from mr_dask.driver.tracker.placement import Placement
+from mr_dask.driver.tracker.retirement import Retirements
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.driver.tracker.transitions import Transitions
 
@@ -102,6 +104,23 @@ def check_a_deaf_host():
     assert 0 < simulation.seen["unreachable"] < 10
 
 
+def check_retirements():
+    seen = Counter()
+    for seed in range(60):
+        draw = random.Random(seed)
+        maps = stage(0, 12, why_whole=None)
+        reducers = stage(1, 6, [maps], shuffles=False, why_whole=None)
+        simulation = Simulation([maps, reducers], seed, hosts=2, workers_per_host=2, slots=1)
+        start = draw.uniform(1, 4)
+        for name in draw.sample(list(simulation.workers), draw.randint(1, 4)):
+            simulation.after(start + draw.random(), partial(simulation.retire, name))
+        assert simulation.run(time_limit=100).tracker.finished, seed
+        assert {task.launches for task in maps.tasks} == {1}, seed
+        check_each_record_once(maps)
+        seen += simulation.seen
+    assert min(seen["to a worker"], seen["to the scheduler"], seen["cut"]) > 10, seen
+
+
 def test_in_any_order_of_failures_a_job_ends_with_one_consistent_winner_per_task():
     seen = check_random_jobs()
     of_workers = ["killed", "frozen", "stalled", "queued", "failed", "corrupt", "Cancel", "Drop"]
@@ -114,6 +133,13 @@ def test_in_any_order_of_failures_a_job_ends_with_one_consistent_winner_per_task
     ]
     of_pieces = ["cut", "answer lost", "joined", "Rejoined"]
     assert min(seen[fault] for fault in of_workers + of_reducers_and_hosts + of_pieces) > 50, seen
+    of_retiring = ["to a worker", "to the scheduler", "handover failed", "damaged in handover"]
+    of_retiring += ["retirement called off", "scheduler's files lost"]
+    assert min(seen[fault] for fault in of_retiring) > 5, seen
+
+
+def test_workers_that_retire_in_any_order_cost_no_finished_work():
+    check_retirements()
 
 
 def test_a_task_that_meets_a_full_disk_is_next_tried_on_another_host():
@@ -151,6 +177,7 @@ BUGS = [
         check_random_jobs,
     ),
     (Placement.fit_for, "not worker.is_cut_off", "True", check_a_deaf_host),
+    (Retirements.review, "not worker.running or", "True or", check_retirements),
 ]
 
 
