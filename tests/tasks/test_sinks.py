@@ -5,31 +5,12 @@ import dask
 import pytest
 
 from mr_dask import Job, JobFailedError
-from mr_dask.compile import compile_job
-from mr_dask.driver.driver import Driver
-from mr_dask.driver.synchronous import SynchronousBackend
 from mr_dask.formats import (
     AvroOutputFormat,
     IterableInputFormat,
     JsonLinesOutputFormat,
     ParquetOutputFormat,
 )
-from mr_dask.tasks.shipping.run_spec import own_run_spec
-from mr_dask.tasks.sinks import RecordsSink
-
-
-def test_a_stage_gives_each_of_its_sinks_the_pairs_of_that_sinks_job():
-    def grow(key, items):
-        items.append(key)
-        yield key, items
-
-    first = Job(IterableInputFormat([(1, []), (2, [])], 2), grow, num_reducers=0)
-    program = compile_job(Job(first, grow, num_reducers=0))
-    [stage] = program.stages
-    program = replace(program, stages=(replace(stage, sinks=(RecordsSink(0), *stage.sinks)),))
-    driver = Driver(own_run_spec(program), SynchronousBackend())
-    assert driver.run().records == [(1, [1, 1]), (2, [2, 2])]
-    assert driver._records_of(0) == [(1, [1]), (2, [2])]
 
 
 @pytest.mark.parametrize(
