@@ -9,6 +9,7 @@ from mr_dask.formats.avro.output import AvroOutputFormat
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
 from mr_dask.formats.csv.input import CsvInputFormat
 from mr_dask.formats.csv.output import CsvOutputFormat
+from mr_dask.formats.dask_input import DaskInputFormat
 from mr_dask.formats.fixed_length_input import FixedLengthInputFormat
 from mr_dask.formats.iterable_input import IterableInputFormat
 from mr_dask.formats.join import Join
@@ -25,6 +26,7 @@ from mr_dask.formats.parquet.input import ParquetInputFormat
 from mr_dask.formats.parquet.output import ParquetOutputFormat
 from mr_dask.formats.sequence_file.input import SequenceFileInputFormat
 from mr_dask.formats.sequence_file.output import SequenceFileOutputFormat
+from mr_dask.formats.table_input import TableInputFormat
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.formats.text_output import TextOutputFormat
 from mr_dask.formats.warc_input import WarcInputFormat
@@ -38,6 +40,7 @@ __all__ = [
     "CombineFileInputFormat",
     "CsvInputFormat",
     "CsvOutputFormat",
+    "DaskInputFormat",
     "FixedLengthInputFormat",
     "IterableInputFormat",
     "Join",
@@ -54,6 +57,7 @@ __all__ = [
     "ParquetOutputFormat",
     "SequenceFileInputFormat",
     "SequenceFileOutputFormat",
+    "TableInputFormat",
     "TextInputFormat",
     "TextOutputFormat",
     "WarcInputFormat",

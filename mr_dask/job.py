@@ -8,6 +8,8 @@ from typing import Any
 
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.compile import compile_job
+from mr_dask.core.errors import UsageError
+from mr_dask.core.showing import brief
 from mr_dask.description import JobDescription
 from mr_dask.detached import submit_detached
 from mr_dask.job_checks import check_job, resolve_files
@@ -54,8 +56,23 @@ class Job(JobDescription):
             next(filter(None, (why_whole(program, stage) for stage, _ in reading)), None),
         )
 
+    def preview(self, records: int = 1000) -> JobResult:
+        """Try the whole chain in this process, on so many of each input's first records.
+
+        It writes no output, and checks that the job could be sent to workers. `print` the result
+        for the first pairs after every step.
+        """
+        from mr_dask.preview import preview
+
+        return preview(self, records)
+
     def run(
-        self, scheduler: Any = None, *, checkpoint: Checkpoint | PathLike | None = None
+        self,
+        scheduler: Any = None,
+        *,
+        checkpoint: Checkpoint | PathLike | None = None,
+        workers: int | None = None,
+        progress: bool | None = None,
     ) -> JobResult:
         """Run the job to its end. Ctrl-C stops it and cleans up.
 
@@ -63,13 +80,17 @@ class Job(JobDescription):
             scheduler: An address, a scheduler file, a Client or a cluster; "synchronous" for this
                 thread; or None for the current client, else a LocalCluster for this run.
             checkpoint: A folder that keeps finished tasks, so that a later run does only the rest.
+            workers: Start a LocalCluster of so many processes, in place of a `scheduler`.
+            progress: Whether to show it. By default, on a terminal or in a notebook, after 2 s.
 
         Raises:
             JobFailedError: A task failed for good. Other MapReduceErrors come before any task
                 has run, or from the commit.
         """
-        with Deployment(scheduler).head_start() as deployment:
-            return run_to_end(compile_job(self, checkpoint), deployment)
+        if not isinstance(progress, bool | None):
+            raise UsageError(f"progress cannot be {brief(progress)}.\nGive True, False or None.")
+        with Deployment(scheduler, local_workers=workers).head_start() as deployment:
+            return run_to_end(compile_job(self, checkpoint), deployment, progress)
 
     def submit(
         self,

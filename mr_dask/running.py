@@ -16,6 +16,7 @@ from mr_dask.core.history import Progress
 from mr_dask.core.settings import load_settings
 from mr_dask.result import JobResult
 from mr_dask.tasks.program import Program
+from mr_dask.views.following import following
 
 if TYPE_CHECKING:
     from mr_dask.driver.driver import Driver
@@ -43,7 +44,8 @@ class RunningJob:
             self._outcome, self._id = error, uuid.uuid4().hex
             self._ended.set()
             return
-        self._id = driver.job_id
+        # The driver may have only copies, and Dask drops a persisted collection with its original.
+        self._id, self._formats = driver.job_id, program.formats
         submitted_here[self._id] = self
         atexit.register(self._stop)
         threading.Thread(
@@ -87,7 +89,7 @@ class RunningJob:
         except BaseException as error:
             self._outcome = error
         # A caller may keep this object for long, and the driver holds the whole job.
-        self._last_progress, self._driver = driver.progress, None
+        self._last_progress, self._driver, self._formats = driver.progress, None, []
         atexit.unregister(self._stop)
         self._ended.set()
 
@@ -97,14 +99,19 @@ class RunningJob:
             self._ended.wait()
 
 
-def run_to_end(program: Program, deployment: Deployment) -> JobResult:
+def run_to_end(
+    program: Program, deployment: Deployment, progress: bool | None = False
+) -> JobResult:
     if deployment.is_synchronous:
         check_may_run()
-        return _make_driver(program, deployment, caller_waits=True).run()
+        driver = _make_driver(program, deployment, caller_waits=True)
+        with following(lambda: driver.progress, progress):
+            return driver.run()
     # On its own thread, the driver cannot be interrupted halfway through a clean-up or commit.
     running = RunningJob(program, deployment, caller_waits=True)
     try:
-        return running.wait_for_completion()
+        with following(lambda: running.progress, progress):
+            return running.wait_for_completion()
     except KeyboardInterrupt:
         running._stop()
         raise

@@ -1,20 +1,28 @@
-"""Helps to test an InputFormat, with no cluster."""
+"""Helps to test a mapper, a reducer or an InputFormat, with no cluster."""
 
-from collections.abc import Iterable
+import copy
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any
 
 import cloudpickle
 
+from mr_dask.core.context import BadRecord, StepState, TaskContext, attempt_of, using_context
+from mr_dask.core.functions import Pair
 from mr_dask.core.sizes import Size
+from mr_dask.job_checks import resolve_files
 from mr_dask.protocol.file_split import file_splits
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.planning.context import PlanContext
 from mr_dask.protocol.planning.plan import describe_split, make_plan
 from mr_dask.protocol.reading import K, V, read_split
 from mr_dask.protocol.split import InputSplit
+from mr_dask.storage.location import PathLike
 
-__all__ = ["check_input_format", "read_splits"]
+__all__ = ["check_input_format", "in_task", "read_splits"]
 
 # Files up to this long are cut at every size, which puts a cut at every place.
 _EXHAUSTIVE_LENGTH = 256
@@ -22,6 +30,54 @@ _SPLIT_COUNTS = (2, 3, 4, 5, 7, 11, 16, 29, 64, 127, 256, 1009)
 _UNSPLIT = 1 << 62
 # So many that every compressed file is worth indexing.
 _MANY_CORES = 1 << 16
+
+
+class _AnySideOutput(dict[str, Callable[[Pair], None]]):
+    """With no job to declare them, every name is that of a side output."""
+
+    def __init__(self) -> None:
+        self.written: defaultdict[str, list[Pair]] = defaultdict(list)
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> Callable[[Pair], None]:
+        return lambda pair: self.written[name].append(copy.deepcopy(pair))
+
+
+class InspectedContext(TaskContext):
+    """A TaskContext that shows what it has been told.
+
+    Attributes:
+        side_outputs: The pairs written to each, by name.
+    """
+
+    counters: Counter[str]
+    side_outputs: dict[str, list[Pair]]
+    bad_records: list[BadRecord]
+
+
+@contextmanager
+def in_task(
+    *,
+    path: str | None = None,
+    partition: int = 0,
+    files: Sequence[PathLike] = (),
+    max_bad_records: int = 0,
+) -> Iterator[InspectedContext]:
+    """Within this, `task_context()` works. A generator must be used up within it too.
+
+    `path` and `partition` are the context's. `files`, which are local, and `max_bad_records` are
+    as a Job's.
+    """
+    sides = _AnySideOutput()
+    by_name = {os.path.basename(file): file for file in resolve_files(files)}
+    step = StepState(files=by_name, max_bad_records=max_bad_records, side_outputs=sides)
+    context = InspectedContext(path=path, partition=partition, _step=step)
+    context.counters, context.bad_records = step.counters, step.bad_records
+    context.side_outputs = sides.written
+    with attempt_of(context).as_current(), using_context(context):
+        yield context
 
 
 def read_splits(format: InputFormat[K, V], parallelism: int = 4) -> list[list[tuple[K, V]]]:

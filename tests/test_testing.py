@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import pytest
 from support.reading import written
 
-from mr_dask import FileInputFormat
+from mr_dask import FileInputFormat, UsageError, task_context
 from mr_dask.formats import TextInputFormat, WholeFileInputFormat
-from mr_dask.testing import check_input_format
+from mr_dask.testing import check_input_format, in_task
 
 
 @pytest.fixture
@@ -50,3 +52,24 @@ def test_a_check_that_exercised_nothing_fails(path, tmp_path):
         check_input_format(TextInputFormat(path), split_sizes=["1MiB"])
     with pytest.raises(AssertionError, match="no records"):
         check_input_format(TextInputFormat(written(tmp_path / "empty", b"")))
+
+
+def test_a_function_that_uses_its_context_can_be_called_in_a_test(tmp_path):
+    def mapper(_, line):
+        context, words = task_context(), line.split()
+        context.write("words", context.path, words)
+        words.clear()
+        context.increment("LINES")
+        context.bad_record("it is odd")
+        yield context.partition, context.cached("stop", Path(context.file("stop.txt")).read_text)
+
+    (stop := tmp_path / "stop.txt").write_text("the")
+    with in_task(path="a.txt", partition=3, files=[stop], max_bad_records=1) as context:
+        assert list(mapper(0, "a b")) == [(3, "the")]
+    assert context.counters == {"LINES": 1, "BAD_RECORDS": 1}
+    assert context.side_outputs == {"words": [("a.txt", ["a", "b"])]}
+    assert [bad.path for bad in context.bad_records] == ["a.txt"]
+    with pytest.raises(UsageError, match="outside a task"):
+        task_context()
+    with in_task() as context:
+        assert (context.counters, context.side_outputs["words"]) == ({}, [])

@@ -238,6 +238,10 @@ class RunOptions:
         Path | None,
         _cluster("--report", "FILE.html", "Write a page about the run, even if it fails."),
     ] = None
+    preview: Annotated[
+        int | None,
+        _cluster("--preview", "N", "Only show each step's pairs for the first N records.", min=1),
+    ] = None
     quiet: Annotated[bool, _cluster("--quiet -q", "", "Show no progress or summary.")] = False
 
 

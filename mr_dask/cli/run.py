@@ -35,6 +35,6 @@ def run(
     from mr_dask.cli.watch import detach, watch
 
     inputs = all_paths(paths, more_paths)
-    start = detach if is_detached else watch
+    start = detach if is_detached and not running.preview else watch
     built = build_job(job, inputs, reading, splitting, writing, details)
     start(built, running, parse_storage_options(reading.storage_options or ()))

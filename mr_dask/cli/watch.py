@@ -1,5 +1,6 @@
 """Running a job for someone who is watching: progress, then results, a summary and a report."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,10 @@ _REFRESH_SECONDS = 0.15
 
 def watch(job: Job, options: RunOptions, storage_options: Mapping[str, Any] | None = None) -> None:
     """Run `job` as the options say. What has no output is printed."""
-    present(lambda: _run(job, options, _checkpoint(options, storage_options)), options)
+    if options.preview:
+        show(str(job.preview(options.preview)))
+    else:
+        present(lambda: _run(job, options, _checkpoint(options, storage_options)), options)
 
 
 def detach(job: Job, options: RunOptions, storage_options: Mapping[str, Any] | None = None) -> None:
@@ -61,11 +65,6 @@ def _checkpoint(options: RunOptions, storage: Mapping[str, Any] | None) -> Check
 
 
 def _run(job: Job, options: RunOptions, checkpoint: Checkpoint | None) -> JobResult:
-    if options.workers and options.scheduler:
-        raise UsageError(
-            "--workers starts a cluster on this machine, and --scheduler names another.\n"
-            "Give only one of them."
-        )
     deployment = Deployment(
         options.scheduler,
         is_watched=not options.quiet,
@@ -91,10 +90,11 @@ def _follow(running: RunningJob) -> JobResult:
 
 
 def show_progress(running: RunningJob) -> JobResult:
-    from mr_dask.cli.progress import progress_display  # Loading rich need not hold up the cluster.
+    # Loading rich need not hold up the cluster.
+    from mr_dask.views.displays import progress_display
 
     link = None
-    with progress_display() as display:
+    with progress_display(tell, time.monotonic()) as display:
         while True:
             # The job's own error may be a TimeoutError too, so its state says when it has ended.
             with suppress(TimeoutError):

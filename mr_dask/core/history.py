@@ -90,6 +90,15 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class StepSample:
+    """In a preview: how many pairs one step gave, and the reprs of the first few."""
+
+    title: str
+    count: int
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class JobHistory:
     """A finished job. In a chain the fields are the last job's, and `stages` has every job's.
 

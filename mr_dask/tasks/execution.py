@@ -124,9 +124,10 @@ class Execution:
 
         # A reader that a failure leaves open is closed within its own job's context.
         self._closing.enter_context(using_context(runners[0].context))
-        chunks = stage.source.read(runners[0], work)
+        chunks = stage.steps[0].tapped(stage.source.read(runners[0], work), runners[0].context)
+        chunks = self._through_later_steps(chunks, stage, runners, copies)
         results = self._outcome.results
-        results.append(write(stage.sink, self._through_later_steps(chunks, runners, copies)))
+        results.append(write(stage.sink, chunks))
         for sink, spool in zip(stage.sinks, spools, strict=False):
             results.insert(-1, write(sink, runners[stage.place_of(sink)].repeat(spool)))
         work.require_no_state()
@@ -153,7 +154,7 @@ class Execution:
         return work
 
     def _through_later_steps(
-        self, chunks: Chunks, runners: list[StepRunner], copies: dict[int, PairSpool]
+        self, chunks: Chunks, stage: Stage, runners: list[StepRunner], copies: dict[int, PairSpool]
     ) -> Chunks:
         """`copies` get the pairs of the steps at their places."""
         self._closing.enter_context(using_context(runners[-1].context))
@@ -165,7 +166,7 @@ class Execution:
                 spool = self._new_spool()
                 deque(spool.copying(pairs), maxlen=0)
                 pairs = iter(spool)
-            chunks = runner.map_pairs(pairs)
+            chunks = stage.steps[place + 1].tapped(runner.map_pairs(pairs), runner.context)
         return self._closing.enter_context(closing(chunks))
 
     def _set_aside(self, spool: PairSpool, pair: Pair) -> None:

@@ -1,14 +1,16 @@
 """A chain of jobs as the workers see it: stages, whose tasks each run a row of steps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from mr_dask.core.context import TaskContext
 from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
 from mr_dask.tasks.sinks import Sink
 from mr_dask.tasks.sources import Source, SplitSource
+from mr_dask.tasks.steps import Chunks
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class JobParts:
 class Step:
     """One job's mapper or reducer. It is not `counted` where it only repeats another stage's.
 
-    A job that reads several inputs has a `branch` of maps for each.
+    A job that reads several inputs has a `branch` of maps for each. In a preview, its pairs pass
+    through a `tap`.
     """
 
     job: int
@@ -40,6 +43,10 @@ class Step:
     function: Any
     branch: int = 0
     counted: bool = True
+    tap: Callable[[Chunks, TaskContext], Chunks] | None = None
+
+    def tapped(self, chunks: Chunks, context: TaskContext) -> Chunks:
+        return self.tap(chunks, context) if self.tap else chunks
 
 
 @dataclass(frozen=True)

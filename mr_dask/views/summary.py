@@ -64,14 +64,14 @@ def summary_text(result: JobHistory) -> str:
     lines += [f"  {label:<9}{text}" for label, text in key_figures(result).items()]
     for stage in result.stages:
         lines.append(f"Counters of {stage.name}" if result._earlier else "Counters")
-        lines += _counter_lines(stage.counters)
+        lines += counter_lines(stage.counters)
     worst = [*find_bottlenecks(result)[:1], find_left_whole(result)]
     for finding in dict.fromkeys(filter(None, worst)):
         lines += [f"{finding.title}. {finding.evidence}", finding.remedy]
     return "\n".join(lines)
 
 
-def _counter_lines(counters: Counter[str]) -> list[str]:
+def counter_lines(counters: Counter[str]) -> list[str]:
     rows = [(one_line(name, 50), f"{value:,}") for name, value in sorted(counters.items()) if value]
     width = max((len(name + value) for name, value in rows), default=0) + 2
     lines = [f"  {name}{value:>{width - len(name)}}" for name, value in rows[:_COUNTERS_SHOWN]]

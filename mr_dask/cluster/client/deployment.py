@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mr_dask.cluster.client.fork_server import ForkServer
+from mr_dask.core.errors import UsageError
+from mr_dask.protocol.planning.splitting import parse_count
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Deployment:
     local_workers: int | None = None
     stdout_is_data: bool = False
     fork_server: ForkServer = field(default_factory=ForkServer)
+
+    def __post_init__(self) -> None:
+        if self.local_workers is not None:
+            parse_count(self.local_workers, "workers")
+            if self.scheduler is not None:
+                raise UsageError(
+                    "workers (--workers) starts a cluster on this machine, and scheduler "
+                    "(--scheduler) names another.\nGive only one of them."
+                )
 
     @property
     def is_synchronous(self) -> bool:

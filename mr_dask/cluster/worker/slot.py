@@ -4,13 +4,16 @@ import contextvars
 import ctypes
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from functools import partial
 from queue import SimpleQueue
+from typing import Any
 
-from distributed import secede
+from distributed import Client, get_worker, secede
 from distributed.worker import thread_state
 
 from mr_dask.core.attempt import AttemptCancelled
+from mr_dask.core.errors import UsageError
 from mr_dask.tasks.messages import Outcome
 from mr_dask.tasks.monitor import Monitor
 
@@ -25,6 +28,7 @@ class Slot:
         self.name = "a task"
         self._news: SimpleQueue[bool] = SimpleQueue()
         monitor.step_aside = partial(self._news.put, False)
+        monitor.attempt.gather = self._gather
         self._outcome: Outcome | None = None
 
     def run(self, work: Callable[[], Outcome]) -> Outcome | None:
@@ -61,3 +65,18 @@ class Slot:
     def cancel(self) -> None:
         self.monitor.cancel()
         self._news.put(True)
+
+    def _gather(self, key: Any) -> Any:
+        # Dask may have yet to compute it, on the very thread that this attempt holds.
+        self.monitor.step_aside()
+        worker = get_worker()
+        with Client(
+            worker.scheduler.address, security=worker.security, set_as_default=False
+        ) as client:
+            try:
+                return client.gather(client.get({}, key, sync=False), direct=True)
+            except CancelledError:
+                raise UsageError(
+                    f"The job's cluster does not hold {key!r}.\nRun the job on the cluster where "
+                    "its collection was persisted, and keep that client open."
+                ) from None

@@ -9,6 +9,7 @@ from mr_dask.core.functions import Pipe
 from mr_dask.core.settings import Settings
 from mr_dask.formats.combine_file_input import CombinedSplit, CombineFileInputFormat
 from mr_dask.formats.iterable_input import PairsSplit
+from mr_dask.formats.table_input import TableSplit
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.file_split import FileSplit
@@ -168,4 +169,6 @@ def split_identity(split: InputSplit) -> str | None:
         return digest_text(members) if all(members) else None
     if type(split) is PairsSplit:
         return digest_text((split.start, hashlib.sha256(split.pairs).hexdigest()))
+    if type(split) is TableSplit:  # The table itself is among its format's arguments.
+        return digest_text((split.rows.start, split.rows.stop))
     return None

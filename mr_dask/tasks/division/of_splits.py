@@ -12,6 +12,7 @@ from mr_dask.core.context import TaskContext, state_of
 from mr_dask.core.sizes import KIB
 from mr_dask.core.why_whole import MOSTLY_READING
 from mr_dask.formats.combine_file_input import CombinedSplit, CombineFileInputFormat
+from mr_dask.formats.dask_input import DaskInputFormat
 from mr_dask.kernel.values import encode_values
 from mr_dask.protocol.file_split import file_splits
 from mr_dask.protocol.input import InputFormat
@@ -57,7 +58,10 @@ class SplitDivider(Divider):
         self._whole_split = split
         self._in_batches = in_batches
         # Our readers give the same records every time, keep no count, and know their offsets.
-        self._is_ours = _has_our_reader(self._inner) and not in_batches
+        # A collection's partition is computed by the user's code, which need not.
+        is_computed = isinstance(self._inner, DaskInputFormat)
+        self._is_steady = _has_our_reader(self._inner) and not is_computed
+        self._is_ours = self._is_steady and not in_batches
         self._offsets: OffsetRuler | None = None
         self._records, self._seams = RecordRuler(), _Seams(work)
         self._reader: Iterable[Any] = ()
@@ -185,8 +189,8 @@ class SplitDivider(Divider):
     def _note(self, record: Any, seam: int | None) -> None:
         count = self._records.count
         if self._in_batches:
-            record = record.num_rows
-            self._batch_rows = max(self._batch_rows, record)
+            self._batch_rows = max(self._batch_rows, record.num_rows)
+            record = record.num_rows, self._is_steady or list(map(str, record[:1].columns))
         if not self._is_ours:
             self._seams.add(count, record, seam)
         self._records.count = count + 1

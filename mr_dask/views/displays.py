@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, and an occasional plain line elsewhere."""
+"""Live progress: bars on a terminal or in a notebook, and an occasional plain line elsewhere."""
 
 import sys
 import time
@@ -11,9 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from mr_dask.cli.terminal import tell
 from mr_dask.core.history import Progress
-from mr_dask.views.progress import progress_line, stage_rows
+from mr_dask.views.progress import progress_html, progress_line, stage_rows
 from mr_dask.views.wording import counted, format_seconds
 
 Display = Callable[[Progress], None]
@@ -21,17 +20,25 @@ Display = Callable[[Progress], None]
 _SECONDS_BETWEEN_LINES = 5
 
 
-def progress_display() -> AbstractContextManager[Display]:
+def live_display(began: float) -> AbstractContextManager[Display] | None:
+    """One that redraws itself and then vanishes. None if there is no notebook or terminal."""
     console = Console(stderr=True)
-    if sys.stderr.isatty() and not console.is_dumb_terminal:
-        return _bars(console)
-    return nullcontext(PlainLines())
+    if console.is_jupyter:
+        return _cell(began)
+    if sys.stderr and sys.stderr.isatty() and not console.is_dumb_terminal:
+        return _bars(console, began)
+    return None
+
+
+def progress_display(tell: Callable[[str], None], began: float) -> AbstractContextManager[Display]:
+    return live_display(began) or nullcontext(PlainLines(tell))
 
 
 class PlainLines:
     """A line whenever a stage ends, and every few seconds while something moves."""
 
-    def __init__(self) -> None:
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
         self._line = ""
         self._stages_done: int | None = None
         self._next_time = 0.0
@@ -41,15 +48,34 @@ class PlainLines:
         stages_done = sum(done == 1 for _, done, _ in rows)
         is_due = stages_done != self._stages_done or time.monotonic() >= self._next_time
         if line and line != self._line and is_due:
-            tell(line)
+            self._tell(line)
             self._line, self._stages_done = line, stages_done
             self._next_time = time.monotonic() + _SECONDS_BETWEEN_LINES
 
 
 @contextmanager
-def _bars(console: Console) -> Iterator[Display]:
-    began = time.monotonic()
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+def _cell(began: float) -> Iterator[Display]:
+    from IPython.display import display
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def show(progress: Progress) -> None:
+        html = progress_html(progress)
+        handle.update({"text/html": html, "text/plain": progress_line(progress)}, raw=True)
+
+    try:
+        yield show
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+
+
+@contextmanager
+def _bars(console: Console, began: float) -> Iterator[Display]:
+    # What tasks print to this terminal must go above the bars. What they print to a pipe is data.
+    shares_terminal = bool(sys.stdout and sys.stdout.isatty())
+    with Live(
+        console=console, auto_refresh=False, transient=True, redirect_stdout=shares_terminal
+    ) as live:
         yield lambda progress: live.update(_draw(progress, time.monotonic() - began), refresh=True)
 
 
