@@ -6,43 +6,32 @@ customer is unknown is counted and left out.
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from mr_dask import Job, task_context
-from mr_dask.formats import CsvInputFormat, MultipleInputs, TextOutputFormat
-
-# Customers sort first, so the reducer holds one customer's names while the orders stream past.
-CUSTOMER, ORDER = 0, 1
+from mr_dask.formats import CsvInputFormat, Join, TextOutputFormat
 
 
-def tag_customer(offset: int, row: dict[str, str]) -> Iterator[tuple[tuple[str, int], str]]:
-    yield (row["id"], CUSTOMER), row["name"]
+def item_by_customer(offset: int, row: dict[str, str]) -> Iterator[tuple[str, str]]:
+    yield row["customer"], row["item"]
 
 
-def tag_order(offset: int, row: dict[str, str]) -> Iterator[tuple[tuple[str, int], str]]:
-    yield (row["customer"], ORDER), row["item"]
+def name_by_id(offset: int, row: dict[str, str]) -> Iterator[tuple[str, str]]:
+    yield row["id"], row["name"]
 
 
-def pair_up(group: tuple[str], values: Any) -> Iterable[tuple[str, str]]:
-    names = []
-    for (_, table), value in values.with_keys():
-        if table == CUSTOMER:
-            names.append(value)
-        elif names:
-            yield from ((name, value) for name in names)
-        else:
+def pair_up(customer: str, matches: Iterable[tuple[str, str | None]]) -> Iterator[tuple[str, str]]:
+    for item, name in matches:
+        if name is None:
             task_context().increment("UNMATCHED_ORDERS")
+        else:
+            yield name, item
 
 
 def join(customers: str, orders: str, output: str) -> Job:
-    return Job(
-        input=MultipleInputs(
-            [(CsvInputFormat(customers), tag_customer), (CsvInputFormat(orders), tag_order)]
-        ),
-        group_prefix=1,
-        reducer=pair_up,
-        output=TextOutputFormat(output),
-    )
+    # One customer's names are held in memory, on the right, while the orders stream past.
+    items = CsvInputFormat(orders), item_by_customer
+    names = CsvInputFormat(customers), name_by_id
+    return Job(Join(items, names, how="left"), reducer=pair_up, output=TextOutputFormat(output))
 
 
 if __name__ == "__main__":
