@@ -2,8 +2,10 @@
 
 import struct
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from mr_dask.core.history import Progress
+from mr_dask.core.resources import Resources
 from mr_dask.core.sizes import MIB
 from mr_dask.driver.tracker.state import Pause
 from mr_dask.tasks.logs import LogBatch
@@ -18,6 +20,9 @@ RUN_SPEC = "spec"
 FRAME_HEADER = struct.Struct("=?Q")
 # For the outcomes and logs of all the detached jobs that have ended.
 MAX_KEPT_BYTES = 512 * MIB
+
+# A worker's threads, host name and resources.
+Capacity: TypeAlias = tuple[int, str, Resources]
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class JoinAnswer:
     """What entry_points.join returned."""
 
     worker: str
-    answer: tuple[int, str] | str | None
+    answer: Capacity | str | None
 
 
 @dataclass(frozen=True)

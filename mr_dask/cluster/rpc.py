@@ -1,7 +1,7 @@
 """Our calls over Dask's own connections, so that its TLS applies.
 
 `handlers`, `rpc` and the pooled connection to the scheduler are not promised by Dask, though its
-own shuffle uses them. This is the only module that touches them.
+own shuffle uses them. This is the only module that touches them, or a worker's state machine.
 """
 
 import asyncio
@@ -56,6 +56,17 @@ async def call_scheduler(caller: Client | Worker, handler: str, **arguments: Any
 async def call_worker(caller: Worker, address: str, handler: str, **arguments: Any) -> Any:
     """None if the handler is gone."""
     return await getattr(caller.rpc(address), handler)(**arguments)
+
+
+def release_resources(worker: Worker, key: Any) -> None:
+    """Of a task that has begun to wait. Dask frees its thread when it secedes, but not these."""
+
+    def release() -> None:
+        if (task := worker.state.tasks.get(key)) and task.resource_restrictions:
+            worker.state._release_resources(task)
+            task.resource_restrictions = {}
+
+    worker.loop.add_callback(release)
 
 
 def start_on_loop(owner: Client | Worker, coroutine: Coroutine[Any, Any, T]) -> Future[T]:

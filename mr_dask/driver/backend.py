@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from mr_dask.core.history import Progress
+from mr_dask.core.resources import Resources
 from mr_dask.driver.tracker.events import Event, Order
 from mr_dask.tasks.messages import Assignment
 from mr_dask.tasks.shipping.pickling import SharedCode
@@ -22,6 +23,7 @@ class Dispatch:
     worker: str
     label: str
     quarantined: bool
+    resources: Resources
 
 
 class Backend(ABC):
@@ -47,6 +49,9 @@ class Backend(ABC):
     @abstractmethod
     def admit_workers(self, checks: Sequence[Check]) -> None:
         """From now on, use the workers that pass these. Raises if one that is here does not."""
+
+    def require(self, needed: Resources) -> None:
+        """Raises if there are workers, and none of them has these."""
 
     @abstractmethod
     def publish(self, name: str, value: Any) -> None:

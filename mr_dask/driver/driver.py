@@ -124,6 +124,8 @@ class Driver:
                 committer.check_inputs(input_locations(input_format, splits[key]))
         self._graph = graph = TaskGraph(program, splits, backend.publish)
 
+        for stage in graph.stages:
+            backend.require(stage.resources)
         self._admit_workers([visibility_check(each) for each in splits.values()])
         if reuse:
             self._tracker.transitions.now = time.monotonic()
@@ -196,9 +198,10 @@ class Driver:
         for decision in self._tracker.decide(now):
             if isinstance(decision, Launch):
                 attempt = decision.attempt
-                label = self._label(attempt.task.stage)
+                worker, stage = attempt.worker.name, attempt.task.stage
+                label, resources = self._label(stage), stage.resources
                 dispatches.append(
-                    Dispatch(assign(attempt), attempt.worker.name, label, attempt.quarantined)
+                    Dispatch(assign(attempt), worker, label, attempt.quarantined, resources)
                 )
             elif isinstance(decision, Won):
                 if self._reuse:

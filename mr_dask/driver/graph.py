@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mr_dask.core.resources import enough_for_each
 from mr_dask.core.sizes import MIB
 from mr_dask.driver.hosts import HostNames
 from mr_dask.driver.tracker.division import locate_outputs
@@ -160,6 +161,7 @@ class TaskGraph:
             speculative=all(each.speculative for each in jobs),
             joins_pieces=any(isinstance(s, OutputSink) and s.joins_pieces for s in stage.sinks),
             why_whole=why_whole(self.program, stage),
+            resources=enough_for_each(each.resources for each in jobs),
         )
         self.stages.append(state)
         if is_sample or state.shuffles:

@@ -10,6 +10,7 @@ from typing import Any
 import dask.config
 import psutil
 
+from mr_dask.core.resources import enough_for_each
 from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.tracker.events import Drop, Event, Joined, Order, Report
 from mr_dask.tasks.execution import Execution
@@ -43,12 +44,14 @@ class SynchronousBackend(Backend):
         self._published: dict[str, Any] = {}
         self._workspace: _OwnWorkspace | None = None
         self._queue: deque[Dispatch] = deque()
-        self._events: list[Event] = [Joined(_WORKER, 1, ("127.0.0.1", os.uname().nodename))]
+        self._events: list[Event] = []
         self._execution: Execution | None = None
 
     def load(self, spec: RunSpec, code: SharedCode, poll: Check) -> None:
         self._run_id, self._settings, self._code = spec.run_id, spec.settings, code
-        self.publish(PROGRAM, spec.open()[0])
+        self.publish(PROGRAM, program := spec.open()[0])
+        resources = enough_for_each(job.resources for job in program.jobs)
+        self._events.append(Joined(_WORKER, 1, ("127.0.0.1", os.uname().nodename), resources))
 
     def parallelism(self) -> int:
         return 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from mr_dask.core.context import TaskContext
+from mr_dask.core.resources import Resources
 from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat
@@ -26,7 +27,7 @@ class JobParts:
     max_bad_records: int
     divide: bool | None
     side_outputs: Mapping[str, OutputFormat[Any, Any]]
-    resources: Mapping[str, float]
+    resources: Resources
     mapper_threads: int
 
 

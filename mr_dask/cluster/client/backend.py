@@ -18,6 +18,7 @@ from distributed import Client
 from distributed.client import ClosedClientError
 from distributed.comm import get_address_host
 
+from mr_dask.cluster import rpc
 from mr_dask.cluster.client.connect import connect, current_scheduler, dashboard_link
 from mr_dask.cluster.client.connection import RunConnection, lost_scheduler
 from mr_dask.cluster.client.deployment import Deployment
@@ -28,12 +29,14 @@ from mr_dask.cluster.messages import (
     EVERYONE,
     RUN_SPEC,
     Appeared,
+    Capacity,
     JobStatus,
     JoinAnswer,
     ReportMessage,
 )
 from mr_dask.core.errors import ClusterError
 from mr_dask.core.history import Progress
+from mr_dask.core.resources import Resources, describe_lack, suffices
 from mr_dask.driver.backend import Backend, Check, Dispatch
 from mr_dask.driver.hosts import HostNames
 from mr_dask.driver.tracker.events import (
@@ -140,6 +143,15 @@ class DaskBackend(Backend):
             self._connection.check_scheduler()
             self._read_inbox(timeout=0.1)
 
+    def require(self, needed: Resources) -> None:
+        if needed:
+            info = self._connection.ask(
+                partial(rpc.call_scheduler, self._client, "identity", n_workers=-1)
+            )
+            held = [worker["resources"] for worker in info["workers"].values()]
+            if held and not any(suffices(each, needed) for each in held):
+                raise ClusterError(describe_lack(needed))
+
     def publish(self, name: str, value: Any) -> None:
         self._unpublished[name] = self._code.dumps(value)
 
@@ -235,7 +247,7 @@ class DaskBackend(Backend):
             self._submitter.withdraw(serial)
         return Report(worker, message.vitals, outcomes, message.returned, message.pause)
 
-    def _consider(self, worker: str, answer: tuple[int, str] | str | None) -> None:
+    def _consider(self, worker: str, answer: Capacity | str | None) -> None:
         if worker not in self._unanswered:
             return
         self._unanswered.remove(worker)
@@ -247,9 +259,9 @@ class DaskBackend(Backend):
         elif answer and worker not in self._admitted:
             self._admitted.add(worker)
             self._deaths_on_loading = 0
-            threads, host_name = answer
+            threads, host_name, resources = answer
             hosts = self._hosts.resolve(get_address_host(worker)), host_name
-            self._events.append(Joined(worker, threads, hosts))
+            self._events.append(Joined(worker, threads, hosts, resources))
 
     def _note_retirement(self, news: Retiring | Staying | HandedOver) -> None:
         if isinstance(news, Retiring):

@@ -34,12 +34,13 @@ class Submitter:
     def submit(self, dispatches: Sequence[Dispatch]) -> None:
         by_worker = defaultdict(list)
         for dispatch in dispatches:
-            by_worker[dispatch.worker].append(dispatch)
+            by_worker[dispatch.worker, tuple(dispatch.resources.items())].append(dispatch)
             self.labels.add(dispatch.label)
-        for worker, batch in by_worker.items():
+        for (worker, resources), batch in by_worker.items():
             futures = self._client.compute(
                 [self._delay(dispatch) for dispatch in batch],
                 workers=[worker],
+                resources=dict(resources) or None,
                 optimize_graph=False,
                 traverse=False,
             )

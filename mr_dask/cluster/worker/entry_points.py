@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from distributed import Worker, get_worker
 
 from mr_dask.cluster import rpc
-from mr_dask.cluster.messages import RUN_SPEC
+from mr_dask.cluster.messages import RUN_SPEC, Capacity
 from mr_dask.cluster.worker.run import WorkerRun
 from mr_dask.core import version
 from mr_dask.core.attempt import AttemptCancelled
@@ -33,8 +33,8 @@ def software() -> str:
 
 async def join(
     run_id: str, expected: str, checks: str, dask_worker: Worker
-) -> tuple[int, str] | str | None:
-    """The worker's threads and host name; or why it is unfit; or None if the run is over.
+) -> Capacity | str | None:
+    """What the worker has; or why it is unfit; or None if the run is over.
 
     It may be called again, with other checks. Its signature is the same in every release.
     """
@@ -61,7 +61,7 @@ async def join(
             f"It cannot load the job: {type(error).__name__}: {error}.\n"
             "Install on the workers what the job imports. Only its own source files travel with it."
         )
-    return dask_worker.state.nthreads, socket.gethostname()
+    return dask_worker.state.nthreads, socket.gethostname(), dict(dask_worker.state.total_resources)
 
 
 def _load_and_check(run: WorkerRun, checks: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 from distributed import Worker
 from distributed.comm import get_address_host
+from distributed.worker import thread_state
 
 from mr_dask.cluster import rpc
 from mr_dask.core.attempt import AttemptCancelled
@@ -48,6 +49,7 @@ class WorkerWorkspace(Workspace):
         return value
 
     def wait_for_driver(self, monitor: Monitor) -> Any:
+        rpc.release_resources(self._worker, thread_state.key)
         monitor.waits += 1
         self.report_soon()
         # The pieces that it waits for may need this worker's thread, or another job its modules.

@@ -45,7 +45,8 @@ class Dividing:
         """When slots are idle and no task waits, share them among the longest attempts."""
         if any(stage.backlog for stage in ready) or all(stage.why_whole for stage in ready):
             return
-        now, idle = self._transitions.now, sum(max(w.free_slots, 0) for w in self._workers.values())
+        now, workers = self._transitions.now, self._workers.values()
+        idle = sum(max(0, *map(each.room_for, ready)) for each in workers if each.free_slots > 0)
         candidates = []
         for attempt in self._divisible(ready):
             if attempt.request and now - attempt.request.time < _ANSWER_SECONDS:

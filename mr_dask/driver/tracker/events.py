@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from mr_dask.core.resources import Resources
 from mr_dask.driver.tracker.state import AttemptState, Pause, TaskState
 from mr_dask.tasks.messages import MapLocations, Outcome, Vitals
 
@@ -13,6 +14,7 @@ class Joined:
     worker: str
     slots: int
     hosts: Sequence[str] = ()
+    resources: Resources = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

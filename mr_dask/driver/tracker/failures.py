@@ -1,11 +1,12 @@
 """The failure policy: who is to blame for what went wrong, and what is done about it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from mr_dask.core.resources import describe_lack, suffices
 from mr_dask.core.settings import Settings
 from mr_dask.driver.tracker.events import Abandon
 from mr_dask.driver.tracker.placement import Placement
-from mr_dask.driver.tracker.state import SCHEDULER, AttemptState, TaskState, WorkerState
+from mr_dask.driver.tracker.state import SCHEDULER, AttemptState, StageState, TaskState, WorkerState
 from mr_dask.driver.tracker.transitions import Transitions
 from mr_dask.tasks.messages import Failure, MissingInput
 
@@ -44,6 +45,8 @@ class FailurePolicy:
         self._settings, self._transitions = settings, transitions
         self._placement, self._workers = placement, workers
         self._last_with_workers = 0.0
+        # The stages that should be running.
+        self.ready: Sequence[StageState] = ()
 
     def restart_clocks(self) -> None:
         self._last_with_workers = now = self._transitions.now
@@ -134,13 +137,19 @@ class FailurePolicy:
 
     def _require_workers(self) -> None:
         patience, now = self._settings.no_workers_timeout, self._transitions.now
-        reason = self.why_all_paused()
+        reason = self.why_all_paused() or self._why_none_suffices()
         if self._workers and not reason:
             self._last_with_workers = now
         if reason and all(each.pause and each.pause.lasts for each in self._workers.values()):
             patience = min(patience, _LASTING_PAUSE_SECONDS)
         if now - self._last_with_workers > patience:
             self._transitions.give_up(None, reason or _no_workers(patience))
+
+    def _why_none_suffices(self) -> str | None:
+        for needed in (stage.resources for stage in self.ready if self._workers):
+            if not any(suffices(worker.resources, needed) for worker in self._workers.values()):
+                return describe_lack(needed)
+        return None
 
     def why_all_paused(self) -> str | None:
         """A message, if Dask has paused every worker and no attempt is under way."""

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from mr_dask.core.resources import suffices
 from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState, WorkerState
 
 # When tasks are so short that a worker would mostly wait for its next one, it gets this much
@@ -31,7 +32,7 @@ class Placement:
     def assign(self, stage: StageState, now: float) -> Iterator[tuple[TaskState, WorkerState]]:
         """Fills free slots a round at a time, so that a few tasks spread over the workers."""
         workers = self.fit_for(stage) if stage.backlog else []
-        while stage.backlog and (workers := [each for each in workers if each.free_slots > 0]):
+        while stage.backlog and (workers := [each for each in workers if each.room_for(stage) > 0]):
             for worker in sorted(workers, key=lambda each: len(each.running)):
                 if task := self._take(stage, worker, now):
                     yield task, worker
@@ -66,11 +67,13 @@ class Placement:
 
     def fit_for(self, stage: StageState) -> list[WorkerState]:
         awake = [worker for worker in self._workers.values() if worker.takes_work]
+        if stage.resources:
+            awake = [worker for worker in awake if suffices(worker.resources, stage.resources)]
         linked = [worker for worker in awake if not worker.is_cut_off]
         return linked if linked and stage.reads_shuffle else awake
 
     def _assign_in_advance(self, stage: StageState) -> Iterator[tuple[TaskState, WorkerState]]:
-        if not (stage.backlog and stage.recent and self._workers):
+        if not (stage.backlog and stage.recent and self._workers) or stage.resources:
             return
         seconds = sum(seconds for seconds, _ in stage.recent) / len(stage.recent)
         share = len(stage.backlog) // (2 * sum(each.slots for each in self._workers.values()))
@@ -124,7 +127,7 @@ class Placement:
             if now - attempt.start > max(expected, _MIN_STRAGGLER_SECONDS):
                 others = [each for each in idle if each is not attempt.worker]
                 for worker in others if len(self._workers) > 1 else idle:
-                    if worker.free_slots > 0:
+                    if worker.room_for(stage) > 0:
                         yield task, worker
                         break
 

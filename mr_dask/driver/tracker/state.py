@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 from mr_dask.core.history import TaskKind
+from mr_dask.core.resources import Resources
 from mr_dask.driver.tracker.backlog import Backlog
 from mr_dask.tasks.messages import NOT_ASKED, DivisionState, Outcome, Vitals
 from mr_dask.tasks.spec import TaskSpec
@@ -26,6 +27,7 @@ class StageState:
         shuffles: Its output stays on the workers, and so can be lost.
         joins_pieces: A divided task's first piece ends last, with the output of the others.
         why_whole: Why its tasks are not to be divided.
+        resources: What each of its tasks needs of a worker, beside a slot.
         missing: How many of its tasks have no output now.
         generation: How often its output has been dropped. Each has its own `shuffle_id`.
         wins: Grows as attempts win or outputs move, and so tells one set of locations from another.
@@ -41,6 +43,7 @@ class StageState:
     speculative: bool = False
     joins_pieces: bool = False
     why_whole: str | None = None
+    resources: Resources = field(default_factory=dict)
     divisions: list[Division] = field(default_factory=list)
     keys_used: int = 0
     tasks: list[TaskState] = field(default_factory=list)
@@ -199,6 +202,7 @@ class WorkerState:
     slots: int
     hosts: Sequence[str]
     last_heard: float
+    resources: Resources = field(default_factory=dict)
     running: dict[int, AttemptState] = field(default_factory=dict)
     # The serials of the running attempts that are waiting for the driver, and so hold no slot.
     waiting: set[int] = field(default_factory=set)
@@ -231,3 +235,13 @@ class WorkerState:
     @property
     def free_slots(self) -> int:
         return self.slots * self.takes_work - len(self.running) + len(self.waiting)
+
+    def room_for(self, stage: StageState) -> int:
+        """How many more of its tasks could start now."""
+        room = self.free_slots
+        for name, amount in stage.resources.items():
+            active = (each for each in self.running.values() if each.serial not in self.waiting)
+            used = sum(each.task.stage.resources.get(name, 0) for each in active)
+            # Ten tenths must fit in one, though the floats say otherwise.
+            room = min(room, int((self.resources.get(name, 0) - used) / amount + 1e-9))
+        return room

@@ -76,7 +76,9 @@ class Tracker:
                 self.failures.abandon(known, "its worker left the cluster")
             self.failures.absent.pop(event.worker, None)
             if isinstance(event, Joined):
-                self._admit(WorkerState(event.worker, event.slots, event.hosts, now))
+                self._admit(
+                    WorkerState(event.worker, event.slots, event.hosts, now, event.resources)
+                )
 
     def decide(self, now: float) -> list[Decision]:
         transitions = self.transitions
@@ -86,6 +88,7 @@ class Tracker:
             self.failures.enforce_time_limits()
         self._retirements.review()
         ready = [] if transitions.failure else self._review_stages()
+        self.failures.ready = ready
         for stage in ready:
             for task, worker in self._placement.assign(stage, now):
                 transitions.launch(task, worker)

@@ -2,7 +2,9 @@
 
 import os
 import pickle
+import sys
 import uuid
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -104,6 +106,12 @@ def _run_spec(program: Program, code: SharedCode) -> RunSpec:
 
 
 def packed_run_spec(program: Program) -> RunSpec:
+    # Without Dask there are none, and importing it now would delay a job's start.
+    if (base := sys.modules.get("dask.base")) and base.get_annotations():
+        warnings.warn(
+            "dask.annotate has no effect on a job.\nGive it Job(..., resources={...}) instead.",
+            stacklevel=5,
+        )
     try:
         packed, code, dependencies = pack(program)
     except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
