@@ -259,6 +259,7 @@ class Simulation:
         task = attempt.task
         assert not task.has_output
         assert not any(need.missing for need in task.stage.needs)
+        assert all(each.winner for each in shuffle_inputs(task))
         sources = [(each.winner, each.winner.holder.name) for each in shuffle_inputs(task)]
         running = Running(task.spec, task.division is not None)
         if worker := self.workers.get(attempt.worker.name):
