@@ -47,14 +47,31 @@ def test_a_retired_worker_hands_its_output_to_one_that_stays(cluster, gate):
     assert len(result.attempts) == len(result.tasks)
 
 
-def test_only_output_that_was_damaged_before_its_handover_is_made_again(cluster, gate):
-    running, _, idle = held_in_last_map(cluster, gate)
-    [file] = cluster.connected()[idle].shuffle_files()
-    os.truncate(file, file.stat().st_size - 1)
+def test_the_finished_pieces_of_a_part_file_are_handed_over_too(cluster, gate, tmp_path):
+    def mapper(number, _):
+        with open(tmp_path / "calls", "a") as calls:
+            print(number, file=calls)
+        if number == 0:
+            (tmp_path / str(os.getpid())).touch()
+        # The first piece dawdles until a later one has ended, and then stands still.
+        if (tmp_path / str(os.getpid())).exists():
+            gate.wait() if (tmp_path / "last").exists() else time.sleep(0.03)
+        elif number == 999:
+            (tmp_path / "last").touch()
+        yield number, number
+
+    source = IterableInputFormat([(number, None) for number in range(1000)], 1)
+    job = Job(
+        source, mapper, output=TextOutputFormat(tmp_path / "out"), num_reducers=0, divide=True
+    )
+    running = job.submit(cluster.client)
+    [idle] = set(cluster.connected()) - set(gate.arrivals())
     retire(cluster, idle)
     gate.open()
-    assert_right(result := running.wait_for_completion(60))
-    assert "1 finished task (its output was damaged on a retiring worker)" in summary_text(result)
+    result = running.wait_for_completion(60)
+    assert idle in {each.worker for each in attempts(result, "map", "won")}
+    assert Path(result.output_files[0]).read_text() == "".join(f"{n}\t{n}\n" for n in range(1000))
+    assert sorted(map(int, (tmp_path / "calls").read_text().split())) == list(range(1000))
 
 
 def test_a_retiring_workers_long_task_keeps_what_it_has_done_and_gives_up_the_rest(

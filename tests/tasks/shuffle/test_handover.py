@@ -46,6 +46,15 @@ def test_maps_and_pieces_arrive_whole_and_once_however_often_sent(stores, page, 
     assert served(recipient, "shuffle-1-0.2", 4) == [(4, data[4])]
 
 
+def test_an_output_that_was_cut_short_is_left_out_and_the_others_arrive(stores, tmp_path):
+    for serial in (1, 2):
+        add(stores[0], "shuffle-0-0", serial, b"pairs")
+    [file] = (tmp_path / "a").iterdir()
+    file.write_bytes(file.read_bytes()[:-9])
+    assert hand_over(*stores, {1, 2}) == [1]
+    assert served(stores[1], "shuffle-0-0", 1) == [(1, b"pairs")]
+
+
 def test_dropping_a_shuffle_deletes_what_was_handed_over(stores, tmp_path):
     add(stores[0], "shuffle-1-0.2", 1, b"piece")
     hand_over(*stores, {1})
