@@ -4,6 +4,7 @@ A module is named after its class. A format with helpers has a folder.
 """
 
 from mr_dask.formats.archive.input import ArchiveInputFormat
+from mr_dask.formats.arrow_input import ArrowInputFormat
 from mr_dask.formats.avro.input import AvroInputFormat
 from mr_dask.formats.avro.output import AvroOutputFormat
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
@@ -20,6 +21,7 @@ from mr_dask.formats.key_value_text_input import KeyValueTextInputFormat
 from mr_dask.formats.multiple_inputs import MultipleInputs
 from mr_dask.formats.nline_input import NLineInputFormat
 from mr_dask.formats.null_output import NullOutputFormat
+from mr_dask.formats.orc_input import OrcInputFormat
 from mr_dask.formats.pairs.input import PairsInputFormat
 from mr_dask.formats.pairs.output import PairsOutputFormat
 from mr_dask.formats.parquet.input import ParquetInputFormat
@@ -35,6 +37,7 @@ from mr_dask.formats.xml_input import XmlInputFormat
 
 __all__ = [
     "ArchiveInputFormat",
+    "ArrowInputFormat",
     "AvroInputFormat",
     "AvroOutputFormat",
     "CombineFileInputFormat",
@@ -51,6 +54,7 @@ __all__ = [
     "MultipleInputs",
     "NLineInputFormat",
     "NullOutputFormat",
+    "OrcInputFormat",
     "PairsInputFormat",
     "PairsOutputFormat",
     "ParquetInputFormat",

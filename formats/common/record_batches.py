@@ -91,24 +91,29 @@ def _fitting_batches(
 
 
 def runs_of_rows(
-    batch: pyarrow.RecordBatch, first_row: int, source: str, context: TaskContext
+    batch: pyarrow.RecordBatch, numbers: Sequence[int] | int, source: str, context: TaskContext
 ) -> Iterator[Iterable[tuple[int, dict[str, Any]]]]:
-    """Numbered dicts. A batch that Python cannot hold is halved until the bad rows stand alone."""
+    """Dicts, under these numbers or counted from this one.
+
+    A batch that Python cannot hold is halved until the bad rows stand alone.
+    """
+    if isinstance(numbers, int):
+        numbers = range(numbers, numbers + len(batch))
     try:
         rows = python_rows(batch)
     except (ValueError, OverflowError) as error:
         cause = error
     else:
-        yield enumerate(rows, first_row)
+        yield zip(numbers, rows, strict=True)
         return
     if half := len(batch) // 2:
-        yield from runs_of_rows(batch[:half], first_row, source, context)
-        yield from runs_of_rows(batch[half:], first_row + half, source, context)
+        yield from runs_of_rows(batch[:half], numbers[:half], source, context)
+        yield from runs_of_rows(batch[half:], numbers[half:], source, context)
     else:
         remedy = " of columns=[...] (--columns)" if context.path else ""
         context.bad_record(
             InputError(
-                f"{source}: row {first_row:,} has no Python value: {cause}\n"
+                f"{source}: row {numbers[0]:,} has no Python value: {cause}\n"
                 f"Leave its column out{remedy}, or read it with a @batch_mapper."
             )
         )

@@ -2,11 +2,12 @@
 
 import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from typing import BinaryIO
 
 import pyarrow.parquet
 
+from mr_dask.formats.common.columnar import RowGroup
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.storage.status import FileStatus
 
@@ -14,20 +15,16 @@ from mr_dask.storage.status import FileStatus
 _KEPT_FOOTERS = 2
 
 
-class RowGroup(NamedTuple):
-    number: int
-    offset: int
-    first_row: int
-
-
 class Footer:
     def __init__(self, stream: BinaryIO, length: int) -> None:
         self.metadata = pyarrow.parquet.read_metadata(stream)
         self._groups: list[RowGroup] = []
         self._middles: list[int] = []
-        for group, size in _row_groups(self.metadata):
+        for group, middle in _row_groups(self.metadata):
             self._groups.append(group)
-            self._middles.append(min(group.offset + size // 2, length))
+            self._middles.append(min(middle, length))
+        # For each filter, the numbers of the groups that their statistics do not rule out.
+        self.possible_groups: dict[Hashable, set[int]] = {}
 
     def groups_of(self, split: FileSplit) -> Sequence[RowGroup]:
         """Those whose middle is in the split."""
@@ -54,7 +51,7 @@ def footer_of(split: FileSplit, stream: BinaryIO, run_id: str) -> Footer:
 
 
 def _row_groups(metadata: pyarrow.parquet.FileMetaData) -> Iterator[tuple[RowGroup, int]]:
-    """Each that has rows, and its size.
+    """Each that has rows, and the offset of its middle.
 
     Offsets are summed from sizes, since some writers record them wrongly or out of order.
     """
@@ -64,5 +61,5 @@ def _row_groups(metadata: pyarrow.parquet.FileMetaData) -> Iterator[tuple[RowGro
         chunks = map(group.column, range(group.num_columns))
         size = sum(max(chunk.total_compressed_size, 0) for chunk in chunks)
         if group.num_rows:
-            yield RowGroup(number, offset, row), size
+            yield RowGroup(number, offset, row, group.num_rows), offset + size // 2
         offset, row = offset + size, row + group.num_rows

@@ -12,13 +12,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, unquote_to_bytes
 
 from mr_dask.core.errors import InputError
 from mr_dask.core.plain import plain
 from mr_dask.protocol.routing import NULL_FOLDER
 from mr_dask.storage.location import Location
+
+if TYPE_CHECKING:
+    import pyarrow
 
 # The one column, all nulls, of a file whose rows have no others than their folders'.
 PLACEHOLDER = "_no_columns"
@@ -114,6 +117,20 @@ def stored_folder_types(metadata: Mapping[bytes, bytes] | None, path: str) -> di
             f"reads version {_VERSION}.\nUpgrade mr_dask."
         )
     return dict(stored["types"])
+
+
+def folder_values(
+    schema: "pyarrow.Schema", columns: Mapping[str, FolderColumn], path: str
+) -> "dict[str, pyarrow.Scalar]":
+    """With the types that the file of this schema gives them."""
+    import pyarrow
+
+    values, types = {}, stored_folder_types(schema.metadata, path)
+    for name, column in columns.items():
+        value, example = column.read(types.get(name))
+        is_huge = isinstance(value, int) and value >= 2**63
+        values[name] = pyarrow.scalar(value, "uint64" if is_huge else pyarrow.scalar(example).type)
+    return values
 
 
 def folder_columns(
