@@ -4,6 +4,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from support.archives import warc_record as record
 from support.reading import attempt_with, plan_of, read_all, read_skipping, written
 from support.requirements import output_of
 from warcio.archiveiterator import ArchiveIterator
@@ -11,11 +12,6 @@ from warcio.archiveiterator import ArchiveIterator
 from mr_dask import InputError
 from mr_dask.formats import WarcInputFormat
 from mr_dask.testing import check_input_format
-
-
-def record(content, kind=b"resource", more=b""):
-    header = b"WARC/1.0\r\nWARC-Type: %b\r\n%bContent-Length: %d" % (kind, more, len(content))
-    return b"%b\r\n\r\n%b\r\n\r\n" % (header, content)
 
 
 def response(headers, body):

@@ -8,11 +8,16 @@ import lzma
 import random
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import dask
 import pyarrow.compute
+import pyarrow.feather
+import pyarrow.orc
+import pyarrow.parquet
 import pytest
+from support.archives import tar_of, warc_record, zip_of
 from support.dividing import divide_at_random
 
 from mr_dask import (
@@ -28,7 +33,8 @@ from mr_dask import (
     formats,
     task_context,
 )
-from mr_dask.formats import IterableInputFormat, TextInputFormat
+from mr_dask.formats import ArchiveInputFormat, IterableInputFormat, TextInputFormat
+from mr_dask.storage.codecs.compression import compress
 
 DRAW = random.Random(0)
 WORDS = [DRAW.choice("abcdefghijklmnop") * DRAW.randint(1, 9) for _ in range(400)]
@@ -63,6 +69,14 @@ def file_of(kind, name, data, **options):
     return make
 
 
+def table_of(kind, write, **options):
+    def make(folder):
+        write(pyarrow.table({"n": range(len(WORDS)), "word": WORDS}), folder / "in")
+        return kind(folder / "in", **options)
+
+    return make
+
+
 def written_by(name, **options):
     def make(folder):
         output = getattr(formats, f"{name}OutputFormat")(folder / "in", **options)
@@ -90,14 +104,23 @@ CSV = "id,word\r\n" + "".join(
 JSON = "".join(
     f"{json.dumps({'n': n, 'w': w}) if n % 70 else 'oops'}\n" for n, w in enumerate(WORDS, 1)
 )
+BAD_TEXT = TEXT.replace(b"ccc", b"c\xffc")
+XML = b"<d>%b</d>" % b"<!-- -->".join(b"<p>%b</p>" % word for word in BAD_TEXT.split())
+ARRAY = f"[{','.join(JSON.splitlines())}]".encode()
+MEMBERS = {f"{number:02}": b" ".join(BAD_TEXT.split()[number::80]) for number in range(80)}
+WARC = b"".join(map(warc_record, MEMBERS.values()))
+FRAMES = b"".join(compress(TEXT[at : at + 500], "zstd") for at in range(0, len(TEXT), 500))
+SHARDS = {name: BAD_TEXT[number::3] for number, name in enumerate("abc")}
 INPUTS = {
-    "text": file_of(TextInputFormat, "in", TEXT.replace(b"ccc", b"c\xffc")),
+    "text": file_of(TextInputFormat, "in", BAD_TEXT),
     "text in splits": file_of(TextInputFormat, "in", TEXT, block_size=1200),
     "overlapping delimiter": file_of(TextInputFormat, "in", TEXT, delimiter="aa"),
     "utf-16": file_of(TextInputFormat, "in", TEXT.decode().encode("utf-16"), encoding="utf-16"),
     "gzip": file_of(TextInputFormat, "in.gz", gzip.compress(TEXT, mtime=0)),
     "bzip2 in splits": file_of(TextInputFormat, "in.bz2", bz2.compress(TEXT), block_size=1200),
     "xz": file_of(TextInputFormat, "in.xz", lzma.compress(TEXT)),
+    "zstd in splits": file_of(TextInputFormat, "in.zst", FRAMES, block_size=1200),
+    "joined lines": file_of(TextInputFormat, "in", BAD_TEXT, record_start="[a-h]"),
     "key and value": file_of(formats.KeyValueTextInputFormat, "in", TEXT, separator="a"),
     "n lines": file_of(formats.NLineInputFormat, "in", TEXT, lines_per_split=300),
     "fixed length": file_of(formats.FixedLengthInputFormat, "in", b"x" * 2003, record_length=7),
@@ -105,6 +128,25 @@ INPUTS = {
     "csv in splits": file_of(formats.CsvInputFormat, "in", CSV.encode(), block_size=3000),
     "json lines": file_of(formats.JsonLinesInputFormat, "in", JSON.encode()),
     "parquet": written_by("Parquet"),
+    "filtered parquet": table_of(
+        formats.ParquetInputFormat,
+        partial(pyarrow.parquet.write_table, row_group_size=30),
+        filters=[("word", ">", "d"), ("n", ">", 40)],
+    ),
+    "orc": table_of(
+        formats.OrcInputFormat, partial(pyarrow.orc.write_table, batch_size=50, stripe_size=1)
+    ),
+    "arrow": table_of(
+        formats.ArrowInputFormat, partial(pyarrow.feather.write_feather, chunksize=30)
+    ),
+    "xml": file_of(formats.XmlInputFormat, "in", XML, tag="p"),
+    "json array": file_of(formats.JsonArrayInputFormat, "in", ARRAY, block_size=6000),
+    "warc": file_of(formats.WarcInputFormat, "in", WARC),
+    "tar": file_of(ArchiveInputFormat, "in", tar_of(MEMBERS)),
+    "lines in a zip": file_of(ArchiveInputFormat, "in", zip_of(SHARDS), inner=TextInputFormat),
+    "a user's in a tar": file_of(
+        ArchiveInputFormat, "in", tar_of(SHARDS), inner=partial(Numbered, errors="replace")
+    ),
     "avro": written_by("Avro"),
     "sequence file": written_by("SequenceFile"),
     "pairs": written_by("Pairs"),

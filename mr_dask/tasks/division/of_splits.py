@@ -277,7 +277,7 @@ class SplitDivider(Divider):
 
 
 def _has_our_reader(input_format: InputFormat[Any, Any]) -> bool:
-    return is_ours(input_format.create_record_reader)
+    return all(map(is_ours, [input_format.create_record_reader, *input_format._borrowed_code()]))
 
 
 class _Seams:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mr_dask.core.functions import BatchMapper, PipeMapper, PipeReducer
 from mr_dask.core.why_whole import DIVIDE_IS_OFF, ONE_REDUCER
+from mr_dask.protocol.input import InputFormat
 from mr_dask.tasks.division.guard import is_ours
 from mr_dask.tasks.program import Program, Stage
 from mr_dask.tasks.sinks import OutputSink, SampleSink, ShuffleSink
@@ -45,7 +46,8 @@ def roots_to_watch(program: Program, stage: Stage) -> list[Any] | None:
     if isinstance(stage.source, SplitSource) and not program.jobs[stage.steps[0].job].divide:
         wrapped = getattr(stage.source.format, "format", stage.source.format)
         # Ours keep none, and one may hold all of its input.
-        if not (is_ours(type(stage.source.format)) and is_ours(type(wrapped))):
+        borrowed = wrapped._borrowed_code() if isinstance(wrapped, InputFormat) else ()
+        if not all(map(is_ours, [type(stage.source.format), type(wrapped), *borrowed])):
             roots.append(stage.source.format)
     return roots
 

@@ -8,6 +8,7 @@ from functools import partial
 
 import pyarrow.parquet
 import pytest
+from support.archives import tar_of, zip_of
 from support.memory import mebibytes_taken
 from support.reading import attempt_with, read_all, read_skipping, values_of, written
 from support.requirements import output_of
@@ -19,22 +20,6 @@ from mr_dask.formats.archive import tar
 from mr_dask.testing import check_input_format
 
 pytestmark = pytest.mark.compatibility
-
-
-def tar_of(files):
-    with tarfile.open(fileobj=(stored := io.BytesIO()), mode="w") as archive:
-        for name, data in files.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return stored.getvalue()
-
-
-def zip_of(files, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(stored := io.BytesIO(), "w", method) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return stored.getvalue()
 
 
 def tgz_of(files):
