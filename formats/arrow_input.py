@@ -104,7 +104,7 @@ class _ArrowFile:
         wanted = [place for place, name in enumerate(self.schema.names) if name in (columns or ())]
         reader = _open_reader(self._stream, wanted)
         if self._numbers is None:
-            return iter(reader)
+            return (batch for batch in reader)
         return (reader.get_batch(number) for number in self._numbers)
 
 
