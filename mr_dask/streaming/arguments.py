@@ -2,30 +2,32 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mr_dask.core.errors import UsageError
 
 _SINGLE = {
     "output", "mapper", "combiner", "reducer", "numReduceTasks", "inputformat", "outputformat",
-    "partitioner", "io",
+    "partitioner", "io", "inputreader",
 }  # fmt: skip
-_REPEATED = {"input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D"}
+_REPEATED = {
+    "input", "file", "files", "cacheFile", "archives", "cacheArchive", "cmdenv", "D", "conf",
+}  # fmt: skip
+_FLAGS = {"verbose", "lazyOutput"}
+_ALIASES = {"jobconf": "D", "additionalconfspec": "conf"}
 # These also take every later word that is not an option, as a shell's glob gives them.
 _GREEDY = {"input", "file", "cmdenv"}
 _REFUSED = {
-    "conf": "Give its properties with -D.",
-    "additionalconfspec": "Give its properties with -D.",
     "fs": "Write whole URLs in -input and -output.",
     "dfs": "Write whole URLs in -input and -output.",
     "jt": "Name the cluster with --scheduler.",
     "libjars": "Java classes cannot run here. If the job uses none, leave the option out.",
-    "inputreader": "Cut records with -D textinputformat.record.delimiter, or write an InputFormat.",
-    "lazyOutput": "Leave it out. Every task writes its part, even an empty one.",
+    "input-format": "Name Hadoop's class, as in -inputformat SequenceFileInputFormat.",
     "mapdebug": "Leave it out. A failure shows the end of the command's stderr.",
     "reducedebug": "Leave it out. A failure shows the end of the command's stderr.",
-    "background": "Leave it out, and use the shell's &.",
+    "background": "Use --detach, or the shell's &.",
 }
 # Commas part the paths of one option, except inside a password or a glob's braces.
 _PATH = re.compile(r"(?:://[^/:,]*:[^/]*@|\{[^{}]*(?:\{[^{}]*\}[^{}]*)*\}|[^,])+")
@@ -55,6 +57,26 @@ class Arguments:
         return [(left, right) for left, _, right in found]
 
 
+@dataclass(frozen=True)
+class OwnOptions:
+    """What the command adds to Hadoop's options.
+
+    Attributes:
+        settings: Those that its options stand for, which win over -D.
+        reading: Arguments for the input format.
+        running: Arguments for the Job.
+    """
+
+    settings: Mapping[str, str] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    running: Mapping[str, Any] = field(default_factory=dict)
+    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    combine: bool = False
+    overwrite: bool = False
+    hadoop_part_names: bool = False
+    allow_unknown_settings: bool = False
+
+
 def split_paths(given: str) -> list[str]:
     """A signed URL keeps its commas, up to the next URL or the next local file that exists."""
     paths: list[str] = []
@@ -78,11 +100,10 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
         name = word.removeprefix("-").removeprefix("-") if word.startswith("-") else None
         if word.startswith("-D") and word != "-D":
             left.append(word[2:])
-        if word.startswith("-D") or name == "jobconf":
-            name = "D"
+        name = "D" if word.startswith("-D") else _ALIASES.get(name or "", name)
         if name in _REFUSED:
-            raise UsageError(f"-{name} is not supported.\n{_REFUSED[name]}")
-        if name == "verbose":
+            raise UsageError(f"{word} is not supported.\n{_REFUSED[name]}")
+        if name in _FLAGS:
             arguments.options[name] = []
         elif name in _SINGLE or name in _REPEATED:
             _take_values(name, left, arguments.options.setdefault(name, []))

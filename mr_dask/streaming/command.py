@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import stat
 import subprocess
 import zlib
 from collections import deque
@@ -21,6 +20,7 @@ from mr_dask.core.sizes import format_size
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.streaming.configuration import as_environment
 from mr_dask.streaming.process import exchange, started
+from mr_dask.streaming.shipping import made_ready
 from mr_dask.streaming.stderr import Stderr
 
 _WORD = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
@@ -42,6 +42,7 @@ class Command:
 
     Attributes:
         files: The names of the job's files, which appear in its working folder.
+        archives: Those of them that appear unpacked.
         settings: The job's -D settings.
         variables: Those of -cmdenv.
     """
@@ -49,6 +50,7 @@ class Command:
     role: str
     words: Sequence[str]
     files: Sequence[str] = ()
+    archives: Sequence[str] = ()
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     reporter_prefix: bytes = b"reporter:"
@@ -84,10 +86,7 @@ class Command:
     def _furnish(self, folder: Path, context: TaskContext) -> Path:
         folder.mkdir()
         for name in self.files:
-            shipped = Path(context.file(name))
-            (folder / name).symlink_to(shipped)
-            if folder / name == folder / self.words[0]:
-                shipped.chmod(shipped.stat().st_mode | stat.S_IXUSR)
+            (folder / name).symlink_to(made_ready(name, name in self.archives, context))
         return folder
 
     def _environment(self, temporary: Path, context: TaskContext) -> dict[str, str]:
@@ -131,8 +130,7 @@ class Command:
         limit = current_attempt().settings.max_record_size
         held = bytearray()
         for data in output:
-            # A CR at the very end may be half of a CRLF.
-            if end := max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1:
+            if end := self._end_of_lines(data):
                 yield b"".join([held, memoryview(data)[:end]])
                 held.clear()
             held += memoryview(data)[end:]
@@ -144,6 +142,10 @@ class Command:
         if held:
             yield bytes(held)
 
+    def _end_of_lines(self, data: bytes) -> int:
+        # A CR at the very end may be half of a CRLF.
+        return max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+
     def _describe_failure(self, status: int, stderr: Stderr) -> str:
         if status > 0:
             lines = [f"{self} exited with status {status}."]
@@ -151,13 +153,13 @@ class Command:
             lines = [f"{self} was killed by signal {-status} ({signal.strsignal(-status)})."]
         if stderr.status:
             lines.append(f"Its last status was: {stderr.status}")
-        if tail := stderr.tail():
-            lines += ["The end of its stderr:", *(f"  {line}" for line in tail)]
+        if log := stderr.excerpt():
+            lines += ["Its stderr:", *(f"  {line}" for line in log)]
         else:
             lines.append("It wrote nothing to stderr.")
         if _SHELL_WORDS.intersection(self.words):
             lines.append("As in Hadoop, no shell reads the command. Write it as sh -c '...'.")
-        elif status == 1 and not tail:
+        elif status == 1 and not log:
             lines.append("If that is no failure, add -D stream.non.zero.exit.is.failure=false.")
         return "\n".join(lines)
 

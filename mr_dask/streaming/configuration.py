@@ -13,6 +13,10 @@ T = TypeVar("T")
 # Names from Hadoop 1, which command lines and scripts still use.
 _RENAMED = {
     "dfs.block.size": "dfs.blocksize",
+    "fs.s3.awsAccessKeyId": "fs.s3a.access.key",
+    "fs.s3.awsSecretAccessKey": "fs.s3a.secret.key",
+    "fs.s3n.awsAccessKeyId": "fs.s3a.access.key",
+    "fs.s3n.awsSecretAccessKey": "fs.s3a.secret.key",
     "key.value.separator.in.input.line": (
         "mapreduce.input.keyvaluelinerecordreader.key.value.separator"
     ),
@@ -48,14 +52,20 @@ _RENAMED = {
     "mapred.tip.id": "mapreduce.task.id",
 }
 _HADOOPS = re.compile(r"(mapreduce|mapred|stream|textinputformat|io|dfs|fs|hadoop)\.")
+_SECRET = re.compile(r"fs\..*(key|secret|token|password)", re.IGNORECASE)
 # They tune Hadoop's JVMs, queues and shuffle, and change no result.
 _HARMLESS = re.compile(
     r"""mapred(uce)?\.(.*\.)?(
-        memory\.mb | java\.opts | cpu\.vcores | log\.level | queue\.?name | priority | tags
+        memory\.mb | java\.opts | cpu\.vcores | log\.?level | queue\.?name | priority | tags
         | (map\.output\.compress.*|compress\.map\.output) | (sort|shuffle|merge|ubertask)\..*
         | slowstart\..* | running\.(map|reduce)\.limit | jvm\.num\.?tasks | counters\.(max|limit)
         | (local|system|temp)\.dir | node-label-expression | acl-(view|modify)-job
         | framework\.name | create\.symlink | algorithm\.version | per\.(node|rack)
+        | (user\.)?classpath\.(first|precedence) | userlog\..* | profile(\..*)? | user\.name
+    )
+    | fs\.s3[an]?\.(
+        impl | (fast\.upload|multipart|threads|committer|retry|attempts|buffer)(\..*)?
+        | connection\.(maximum|(establish\.)?timeout)
     )
     | io\.sort\..* | io\.file\.buffer\.size | dfs\.replication | hadoop\.tmp\.dir
     | stream\.(tmpdir|jobconf\.truncate\.limit)
@@ -107,6 +117,10 @@ class Configuration:
             raise self._cannot_be(name, "Give at least one character, and no line break.")
         return os.fsencode(text)
 
+    def for_commands(self) -> dict[str, str]:
+        """A store's credentials are kept from commands, whose output might show them."""
+        return {name: value for name, value in self.values.items() if not _SECRET.match(name)}
+
     def refuse_unread(self) -> None:
         lacking = [
             written
@@ -116,7 +130,7 @@ class Configuration:
         if lacking:
             raise UsageError(
                 f"Not supported, and could change the result: -D {', -D '.join(lacking)}.\n"
-                "Leave it out if the job does not depend on it. Pass a script's own with -cmdenv."
+                "If the job does not depend on it, leave it out or add --allow-unknown-settings."
             )
 
     def _cannot_be(self, name: str, remedy: str) -> UsageError:

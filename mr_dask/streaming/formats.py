@@ -1,11 +1,16 @@
 """-input and -output, with the formats and settings that go with them. Text stays bytes."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 from mr_dask.core.context import TaskContext
+from mr_dask.core.errors import UsageError
+from mr_dask.core.functions import Pair
 from mr_dask.formats.combine_file_input import CombineFileInputFormat
 from mr_dask.formats.key_value_text_input import KeyValueTextInputFormat
 from mr_dask.formats.nline_input import NLineInputFormat
@@ -14,11 +19,15 @@ from mr_dask.formats.sequence_file.input import SequenceFileInputFormat
 from mr_dask.formats.sequence_file.output import SequenceFileOutputFormat
 from mr_dask.formats.text_input import TextInputFormat
 from mr_dask.formats.text_output import TextOutputFormat
+from mr_dask.protocol.commit.staging import StagedPart
+from mr_dask.protocol.file_output import FileOutputFormat
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.input import InputFormat
 from mr_dask.protocol.output import OutputFormat, RecordWriter
-from mr_dask.streaming.arguments import Arguments, split_paths
+from mr_dask.streaming.arguments import Arguments, OwnOptions, split_paths
 from mr_dask.streaming.configuration import Configuration, choose_class
+from mr_dask.streaming.s3a import StorageOptions
+from mr_dask.streaming.xml_records import MarkedInputFormat
 
 _CODECS = {
     "DefaultCodec": "deflate",
@@ -30,10 +39,11 @@ _CODECS = {
     "Lz4Codec": "lz4-hadoop",
 }
 _COMPRESS = "mapreduce.output.fileoutputformat.compress"
+_READER = "stream.recordreader"
 
 
 def read_input(
-    arguments: Arguments, configuration: Configuration
+    arguments: Arguments, configuration: Configuration, own: OwnOptions, storage: StorageOptions
 ) -> tuple[InputFormat[Any, Any], bool]:
     """The format, and whether a mapper is given its keys: Hadoop drops only TextInputFormat's."""
     paths = [
@@ -60,27 +70,62 @@ def read_input(
         ),
         "SequenceFileInputFormat": _SequenceInput,
         "SequenceFileAsTextInputFormat": _SequenceAsTextInput,
+        "StreamInputFormat": partial(_marked_input, configuration),
     }
     name = arguments.one("inputformat") or "TextInputFormat"
-    create = partial(
-        choose_class("-inputformat", name, choices),
-        paths,
-        block_size=configuration.size("dfs.blocksize"),
-        min_split_size=configuration.size("mapreduce.input.fileinputformat.split.minsize") or 1,
-        recursive=configuration.flag("mapreduce.input.fileinputformat.input.dir.recursive"),
-    )
-    largest = configuration.size("mapreduce.input.fileinputformat.split.maxsize")
+    if arguments.one("inputreader"):
+        name = _format_with_reader(arguments.one("inputformat"))
+    options = {
+        "block_size": configuration.size("dfs.blocksize"),
+        "min_split_size": configuration.size("mapreduce.input.fileinputformat.split.minsize") or 1,
+        "max_split_size": configuration.size("mapreduce.input.fileinputformat.split.maxsize"),
+        "recursive": configuration.flag("mapreduce.input.fileinputformat.input.dir.recursive"),
+        "storage_options": storage.of(*paths),
+        **own.reading,
+    }
+    largest: Any = options.pop("max_split_size")
+    create = partial(choose_class("-inputformat", name, choices), paths, **options)
     maps = configuration.number("mapreduce.job.maps", None, least=0)
     name = name.rpartition(".")[2]
-    if name == "CombineTextInputFormat":
-        return CombineFileInputFormat(create(), max_split_size=largest), True
-    if maps:
+    if name == "CombineTextInputFormat" or own.combine:
+        return CombineFileInputFormat(create(), max_split_size=largest), name != "TextInputFormat"
+    if maps and "max_split_size" not in own.reading:
         share = max(1, sum(file.length for file in create().list_files()) // maps)
         largest = min(share, largest or share)
     return create(max_split_size=largest), name != "TextInputFormat"
 
 
-def read_output(arguments: Arguments, configuration: Configuration) -> OutputFormat[Any, Any]:
+def reader_settings(arguments: Arguments) -> list[tuple[str, str]]:
+    """What `-inputreader CLASS,NAME=VALUE,...` is short for."""
+    if (given := arguments.one("inputreader")) is None:
+        return []
+    name, *properties = given.split(",")
+    parted = (each.partition("=") for each in [f"class={name}", *filter(None, properties)])
+    return [(f"{_READER}.{left}", right) for left, _, right in parted]
+
+
+def _format_with_reader(given: str | None) -> str:
+    name = (given or "StreamInputFormat").rpartition(".")[2]
+    if name not in ("StreamInputFormat", "KeyValueTextInputFormat", "SequenceFileInputFormat"):
+        raise UsageError(
+            f"With -inputformat {given}, Hadoop would ignore -inputreader.\nLeave one of them out."
+        )
+    return "StreamInputFormat"
+
+
+def _marked_input(configuration: Configuration, paths: list[str], **options: Any) -> Any:
+    reader = configuration.text(f"{_READER}.class", "")
+    kind = choose_class("-inputreader", reader, {"StreamXmlRecordReader": MarkedInputFormat})
+    # These size Hadoop's buffers. Here the limit is mr-dask.max-record-size.
+    for name in ("maxrec", "lookahead"):
+        configuration.number(f"{_READER}.{name}", None)
+    begin, end = (configuration.text(f"{_READER}.{name}", "") for name in ("begin", "end"))
+    return kind(paths, begin, end, configuration.flag(f"{_READER}.slowmatch"), **options)
+
+
+def read_output(
+    arguments: Arguments, configuration: Configuration, own: OwnOptions, storage: StorageOptions
+) -> OutputFormat[Any, Any]:
     path = arguments.one("output") or ""
     separator = configuration.text("mapreduce.output.textoutputformat.separator", "\t")
     codec_class = configuration.text(f"{_COMPRESS}.codec", "DefaultCodec")
@@ -88,9 +133,15 @@ def read_output(arguments: Arguments, configuration: Configuration) -> OutputFor
     codec = None
     if configuration.flag(_COMPRESS):
         codec = choose_class(f"{_COMPRESS}.codec", codec_class, _CODECS)
+    options: dict[str, Any] = {
+        "is_lazy": "lazyOutput" in arguments.options,
+        "has_hadoop_names": own.hadoop_part_names,
+        "overwrite": own.overwrite,
+        "storage_options": storage.of(path),
+    }
     choices: dict[str, Callable[[], OutputFormat[Any, Any]]] = {
-        "TextOutputFormat": lambda: TextOutputFormat(
-            path, separator=separator, compression=codec, allow_line_breaks=True
+        "TextOutputFormat": lambda: _TextOutput(
+            path, separator=separator, compression=codec, allow_line_breaks=True, **options
         ),
         "SequenceFileOutputFormat": lambda: _SequenceOutput(
             path,
@@ -98,6 +149,7 @@ def read_output(arguments: Arguments, configuration: Configuration) -> OutputFor
             value_class="Text",
             compression=codec.removesuffix("-hadoop") if codec and unit != "NONE" else None,
             compression_type="block" if unit == "BLOCK" else "record",
+            **options,
         ),
         "NullOutputFormat": NullOutputFormat,
     }
@@ -127,7 +179,31 @@ class _SequenceAsTextInput(_SequenceInput):
         return super().printed(field.hex(" ") if isinstance(field, bytes) else field)
 
 
-class _SequenceOutput(SequenceFileOutputFormat):
+class _HadoopParts(FileOutputFormat[Any, Any]):
+    """With `is_lazy`, a task that has no pairs writes no part."""
+
+    def __init__(self, path: str, *, is_lazy: bool, has_hadoop_names: bool, **options: Any) -> None:
+        super().__init__(path, **options)
+        self.is_lazy, self.has_hadoop_names = is_lazy, has_hadoop_names
+
+    def _write_attempt(self, pairs: Iterable[Pair], context: TaskContext) -> list[StagedPart]:
+        if self.is_lazy:
+            if (first := next(pairs := iter(pairs), None)) is None:
+                return []
+            pairs = chain([first], pairs)
+        parts = super()._write_attempt(pairs, context)
+        if self.has_hadoop_names:
+            # Asking for the number keeps a checkpoint from reusing the part under another.
+            name = f"part-{context.partition:05}"
+            return [replace(it, path=re.sub(r"^part-[mr]-\d+", name, it.path)) for it in parts]
+        return parts
+
+
+class _TextOutput(_HadoopParts, TextOutputFormat):
+    pass
+
+
+class _SequenceOutput(_HadoopParts, SequenceFileOutputFormat):
     def create_writer(self, stream: BinaryIO, context: TaskContext) -> RecordWriter[Any, Any]:
         return _AsText(super().create_writer(stream, context))
 

@@ -61,10 +61,7 @@ class StreamMapper(PipeMapper):
         fields = [batch["value"], b"\n"]
         if self.lines.input_separator is not None:
             fields = [batch["key"], self.lines.input_separator, *fields]
-        lines = pc.binary_join_element_wise(*map(_as_bytes, [*fields, b""]))
-        return bytes(
-            memoryview(lines.buffers()[-1])[: pc.sum(pc.binary_length(lines)).as_py() or 0]
-        )
+        return join_fields(fields)
 
     def _shuffled(self, keys: pa.Array, values: pa.Array) -> Columns:
         if not self.order:
@@ -111,6 +108,12 @@ class StreamCombiner(StreamReducer):
             return super()._split(block)
         pairs = list(super()._split(block))
         return zip(self.order.stand_ins([key for key, _ in pairs]), pairs, strict=True)
+
+
+def join_fields(fields: list[pa.Array | bytes]) -> bytes:
+    """Row after row, each made of these columns and constants."""
+    lines = pc.binary_join_element_wise(*map(_as_bytes, [*fields, b""]))
+    return bytes(memoryview(lines.buffers()[-1])[: pc.sum(pc.binary_length(lines)).as_py() or 0])
 
 
 def _as_bytes(field: pa.Array | bytes) -> pa.Array | pa.Scalar:

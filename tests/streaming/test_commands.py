@@ -84,13 +84,22 @@ def test_a_command_may_stop_reading_early(parts):
     assert counters["REDUCE_INPUT_RECORDS"] == 50_000
 
 
+@pytest.mark.parametrize("count", [3, 100])
+def test_a_cause_on_the_first_line_of_stderr_is_shown_once(streaming, count):
+    Path("fail.sh").write_text(f"exec >&2; echo the cause; seq {count}; exit 3")
+    shown = streaming(ONCE + "-file fail.sh -mapper fail.sh").err
+    assert (shown.count("the cause"), shown.count(f"  {count}\n")) == (1, 1)
+
+
 @pytest.mark.parametrize("role", ["mapper", "combiner", "reducer"])
-def test_a_failure_shows_the_exit_status_and_the_end_of_stderr(streaming, role):
+def test_a_failure_shows_the_exit_status_and_both_ends_of_stderr(streaming, role):
     Path("fail.sh").write_text("echo reporter:status:halfway >&2; seq 9000 >&2; exit 3")
     outcome = streaming(f"-file fail.sh -{role} fail.sh", MANY_LINES)
     assert outcome.code == 1
     assert f"The {role} `fail.sh` exited with status 3." in outcome.err
     assert "halfway" in outcome.err
+    assert "  1\n  2\n" in outcome.err
+    assert "  20\n  [...]\n  8981\n" in outcome.err
     assert "  8999\n  9000" in outcome.err
     assert "8000" not in outcome.err
     assert "streaming/command.py" not in outcome.err
