@@ -38,7 +38,7 @@ from mr_dask.tasks.program import Program, Step
 from mr_dask.tasks.shipping.run_spec import packed_run_spec
 from mr_dask.tasks.sources import SplitSource
 from mr_dask.tasks.steps import Chunks
-from mr_dask.views.wording import one_line
+from mr_dask.views.wording import line_start
 
 if TYPE_CHECKING:
     import pyarrow
@@ -130,7 +130,7 @@ class _TaskSample(RecordWriter[Any, Any]):
 
 def _shown(item: Any) -> str:
     try:
-        return one_line(repr(item), _MAX_REPR)
+        return line_start(repr(item), _MAX_REPR)
     except Exception:
         return brief(item)
 

@@ -1,5 +1,7 @@
 import threading
 
+import dask.bag
+import pyarrow
 import pytest
 from support.command import mr_dask
 
@@ -20,8 +22,10 @@ from mr_dask import (
 from mr_dask.formats import (
     CombineFileInputFormat,
     CsvInputFormat,
+    DaskInputFormat,
     IterableInputFormat,
     Join,
+    TableInputFormat,
     TextInputFormat,
     TextOutputFormat,
 )
@@ -75,6 +79,15 @@ def test_just_the_first_records_are_mapped(books, limit, combined, in_batches):
     result = job.preview(limit)
     assert result.records == [(0, "b a"), (0, "a"), (2, "c c c c c c"), (14, "d")][:limit]
     assert str(result).count(f"({limit} pair") == 1 + in_batches
+
+
+def test_mapper_threads_a_batch_size_and_tables_are_as_in_a_run():
+    rows = TableInputFormat(pyarrow.table({"n": range(100)}), num_splits=10)
+    sizes = batch_mapper(batch_size=4)(lambda batch: [([len(batch)], 1)])
+    assert Job(rows, sizes, Count()).preview(15).records == [(1, 1), (2, 1), (4, 3)]
+    items = DaskInputFormat(dask.bag.range(100, 10))
+    job = Job(items, lambda _, n: [(n, n)], num_reducers=0, mapper_threads=4)
+    assert job.preview(15).records == [(n, n) for n in range(15)]
 
 
 def test_an_endless_input_is_read_only_so_far_and_then_closed():

@@ -11,6 +11,7 @@ from typing import Any
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import TaskContext, split_of, state_of
 from mr_dask.kernel.calls import Calls, Pulse
+from mr_dask.protocol.file_split import FileSplit
 from mr_dask.protocol.reading import RecordReader
 from mr_dask.tasks.messages import NOT_ASKED, Vitals
 
@@ -23,6 +24,8 @@ class Monitor:
         self.pulse = Pulse()
         self.contexts: list[TaskContext] = []
         self.reader: object = None
+        # Where in its file a later piece of a divided map begins.
+        self.first_offset = 0
         # The calls of each step's function, which know the record that it is working on.
         self.calls: dict[TaskContext, Calls] = {}
         # The step that raised, unless it was the last: its error passes through all the later ones.
@@ -75,7 +78,24 @@ class Monitor:
         ]
         counted = sum(sum(list(counter.values())) for counter in counters)
         beats = self.pulse.beats + self.attempt.signs_of_life + counted + done
+        mapped = self._bytes_mapped()
+        done = done if mapped is None else mapped
         return Vitals(beats, done, self.result_bytes, self.waits, self.division)
+
+    def _bytes_mapped(self) -> int | None:
+        """Where that is known. A costly mapper may be minutes behind what has been read."""
+        if not self.contexts or (split := split_of(context := self.contexts[0])) is None:
+            return None
+        if (total := self.attempt.record_count) and len(split._members()) < 2:
+            calls = self.calls.get(context)
+            mapped = calls.records_in if calls else state_of(context).counters["MAP_INPUT_RECORDS"]
+            return int(split.length * mapped / total)
+        locate = self.attempt.record_offset
+        if locate and isinstance(split, FileSplit) and not split.file.compression:
+            with suppress(Exception):  # Its reader may have closed under us.
+                offset = (locate() or 0) - (self.first_offset or split.start)
+                return min(max(offset, 0), self.attempt.bytes_done)
+        return None
 
     def ask_to_divide(self, pieces: int) -> None:
         self.pieces_wanted, self.pulse.asked = pieces, True

@@ -38,6 +38,8 @@ class SplitSource(Source):
         if work.may_divide:
             divider = SplitDivider(work, self.format, splits[0], step.context, in_batches)
             runs = divider.runs(partial(self._open, step))
+            if divider.bounds.unit == "offset":
+                work.monitor.first_offset = divider.bounds.start or 0
         else:
             runs = self._in_turn(splits, step)
         records = itertools.chain.from_iterable(work.closing.enter_context(closing(runs)))

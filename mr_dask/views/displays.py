@@ -60,7 +60,7 @@ def _cell(began: float) -> Iterator[Display]:
     handle = display({"text/plain": ""}, raw=True, display_id=True)
 
     def show(progress: Progress) -> None:
-        html = progress_html(progress)
+        html = progress_html(progress, time.monotonic() - began)
         handle.update({"text/html": html, "text/plain": progress_line(progress)}, raw=True)
 
     try:

@@ -7,9 +7,9 @@ from mr_dask.core.context import BadRecord
 from mr_dask.core.history import JobHistory, StepSample
 from mr_dask.storage.location import redact
 from mr_dask.views.summary import counter_lines
-from mr_dask.views.wording import aligned, counted, one_line, printable
+from mr_dask.views.wording import aligned, counted, line_start, printable
 
-_KEY_WIDTH = 40
+_KEY_WIDTH = 60
 _LINE_WIDTH = 120
 _BAD_RECORDS_SHOWN = 5
 
@@ -19,9 +19,9 @@ def preview_text(
 ) -> str:
     blocks = [_headline(result, limit)]
     for sample in samples:
-        keys = [one_line(key, _KEY_WIDTH) for key, _ in sample.pairs]
+        keys = [line_start(key, _KEY_WIDTH) for key, _ in sample.pairs]
         room = _LINE_WIDTH - max(map(len, keys), default=0) - 4
-        rows = zip(keys, (one_line(value, room) for _, value in sample.pairs), strict=True)
+        rows = zip(keys, (line_start(value, room) for _, value in sample.pairs), strict=True)
         table = aligned(list(rows), str.ljust, "  ")
         blocks.append(f"{sample.title} ({counted(sample.count, 'pair')})\n{table}".rstrip())
     if lines := counter_lines(counters):

@@ -41,7 +41,7 @@ def progress_line(progress: Progress) -> str:
     return " | ".join(f"{label} {int(100 * done)}% ({detail})" for label, done, detail in rows)
 
 
-def progress_html(progress: Progress) -> str:
+def progress_html(progress: Progress, seconds: float | None = None) -> str:
     from mr_dask.views.html import render
 
-    return render("progress", progress=progress, rows=stage_rows(progress))
+    return render("progress", progress=progress, rows=stage_rows(progress), seconds=seconds)

@@ -1,6 +1,7 @@
 """Numbers and other people's text, as they appear to a reader."""
 
 import re
+import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,12 @@ def one_line(text: str, width: int) -> str:
         return line
     head = width // 3
     return f"{line[:head]}…{line[head + 1 - width :]}"
+
+
+def line_start(text: str, width: int) -> str:
+    """As `one_line`, but only its start is kept."""
+    line = one_line(text[: width + 1], sys.maxsize)
+    return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
 def file_name(path: str) -> str:
