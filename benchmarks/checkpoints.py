@@ -15,7 +15,7 @@ from mr_dask.formats import TextOutputFormat
 
 FILES = 100
 LINES = 100
-ROUNDS = 15_000
+ROUNDS = 2_500
 
 
 def stretched(offset: int, line: str) -> Iterator[tuple[int, int]]:

@@ -67,7 +67,7 @@ class StepState:
     side_outputs: Mapping[str, Callable[[tuple[Any, Any]], None]] = field(default_factory=dict)
     # "split" or "partition", once the user's code has asked for one.
     asked_for: str | None = None
-    # Each of those that it has asked for. A copy of this state adds to the same set.
+    # Each of those, and "max_bad_records" once that is used up. A copy adds to the same set.
     known: set[str] = field(default_factory=set)
     # Whether a bad record at this offset is for another piece of a divided task to note.
     disowns: Callable[[int | None], bool] | None = None
@@ -154,6 +154,7 @@ class TaskContext:
         if isinstance(error, str):
             error = InputError(f"{describe_place(self.path or 'input', offset)}: {error}")
         if len(self._step.bad_records) >= self._step.max_bad_records:
+            self._step.known.add("max_bad_records")
             note = too_many_bad_records(self._step.max_bad_records)
             # Raised inside a mapper, the error comes here again as that record's.
             if self._step.max_bad_records and note not in getattr(error, "__notes__", ()):

@@ -118,4 +118,5 @@ def test_a_lost_worker_costs_only_its_running_task(tmp_path, cluster):
     assert pipeline.parts() == pipeline.clean
     assert [task[:4] for task in (Counter(pipeline.ran()) - TASKS).elements()] == ["last"]
     assert any(attempt.status == "discarded" for attempt in result.stages[0].attempts)
+    assert not any(each._why_repeated for stage in result.stages for each in stage.attempts)
     assert not any(stage.counters["REUSED_TASKS"] for stage in result.stages)

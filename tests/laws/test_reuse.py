@@ -9,6 +9,7 @@ import sys
 import tarfile
 import threading
 from collections import namedtuple
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from mr_dask import (
     Aggregate,
     Checkpoint,
     Count,
+    InputError,
     InputFormat,
     InputSplit,
     Job,
@@ -35,6 +37,7 @@ from mr_dask import (
     task_context,
 )
 from mr_dask.formats import CombineFileInputFormat, TextInputFormat, TextOutputFormat
+from mr_dask.tasks.checkpoint.storing import store
 from mr_dask.views.summary import summary_text
 
 MAY_VARY = ("BYTES", "SPILL", "COMBINE", "MERGE", "REDUCE_INPUT_RECORDS", "TASK")
@@ -44,6 +47,12 @@ def words(offset, line):
     task_context().increment("lines")
     for word in line.split():
         yield word, (os.path.basename(task_context().path), offset)
+
+
+def noting_words(offset, line):
+    if len(line) < 8:
+        task_context().write("short", offset, line)
+    return words(offset, line)
 
 
 def listed(word, places):
@@ -82,7 +91,8 @@ def evidence(result):
         {name: n for name, n in stage.counters.items() if not any(m in name for m in MAY_VARY)}
         for stage in result.stages
     ]
-    parts = {"/".join(Path(p).parts[-2:]): contents_of(Path(p)) for p in result.output_files}
+    files = [path for stage in result.stages for path in stage.output_files]
+    parts = {"/".join(Path(p).parts[-2:]): contents_of(Path(p)) for p in files}
     return repr(result.records), parts, counters, [stage.bad_records for stage in result.stages]
 
 
@@ -102,10 +112,13 @@ class Project:
 
     def run(self, job, scheduler="synchronous", **options):
         """With the checkpoint, having seen what a run without it gives."""
-        fresh = evidence(job.run("synchronous"))
+        fresh = evidence(job.run("synchronous")), self._side_output()
         result = job.run(scheduler, checkpoint=Checkpoint(self.folder / "kept", **options))
-        assert evidence(result) == fresh
+        assert (evidence(result), self._side_output()) == fresh
         return result
+
+    def _side_output(self):
+        return {path.name: path.read_bytes() for path in self.folder.glob("short/part-*")}
 
 
 @pytest.fixture
@@ -136,6 +149,18 @@ JOBS = {
         ),
         reducer=listed,
     ),
+    "side outputs": lambda p: Job(
+        Job(
+            p.lines(),
+            noting_words,
+            listed,
+            TextOutputFormat(p.folder / "middle", overwrite=True),
+            side_outputs={"short": TextOutputFormat(p.folder / "short", overwrite=True)},
+        ),
+        by_length,
+        Sum(),
+    ),
+    "join": lambda p: Job(formats.Join((p.lines(), words), Job(p.lines(), words, counted))),
     "total order": lambda p: Job(
         p.lines(), words, listed, p.output(), partitioner=TotalOrderPartitioner(), num_reducers=3
     ),
@@ -145,7 +170,8 @@ JOBS = {
 @pytest.mark.parametrize("kind", JOBS)
 def test_only_a_file_that_is_changed_or_added_is_mapped(project, kind):
     def mapped():
-        return [name for name in ran(project.run(JOBS[kind](project))) if name.endswith(".txt")]
+        names = ran(project.run(JOBS[kind](project)))
+        return sorted({name for name in names if name.endswith(".txt")})
 
     assert len(mapped()) == 4
     again = project.run(JOBS[kind](project))
@@ -333,6 +359,39 @@ def test_a_failed_job_goes_on_where_it_stopped_and_keeps_its_bad_records(project
     assert len(result.bad_records) == 4
 
 
+def test_allowing_more_bad_records_keeps_the_tasks_that_did_not_run_into_the_limit(project):
+    def wary(offset, line):
+        if line == "bad":
+            raise ValueError(line)
+        if line == "odd":
+            with suppress(InputError):
+                task_context().bad_record(line)
+        yield offset, line
+
+    project.write("4.txt", "odd")
+    project.write("5.txt", "bad")
+    job = Job(project.lines(), wary, max_attempts=1)
+    with pytest.raises(JobFailedError):
+        job.run("synchronous", checkpoint=project.folder / "kept")
+    assert ran(project.run(replace(job, max_bad_records=5))) == ["4.txt", "5.txt"]
+    with pytest.raises(JobFailedError, match="more than 1 bad"):
+        replace(job, max_bad_records=1).run("synchronous", checkpoint=project.folder / "kept")
+
+
+def test_map_output_that_was_damaged_before_it_was_stored_is_made_again(project, monkeypatch):
+    def damage_and_store(folder, stage, work):
+        for output in work.outcome.outputs.values():
+            with open(output.file, "r+b") as file:
+                file.seek(output.offset + 40)
+                file.write(b"damage")
+        monkeypatch.undo()
+        return store(folder, stage, work)
+
+    monkeypatch.setattr("mr_dask.tasks.execution.store", damage_and_store)
+    assert len(project.run(JOBS["records"](project)).attempts) > 7
+    assert ran(project.run(replace(JOBS["records"](project), reducer=counted))) == []
+
+
 def test_reducers_are_not_reused_over_a_map_that_has_given_other_output(project):
     def drawn(offset, line):
         yield offset % 2, os.urandom(8)
@@ -442,7 +501,7 @@ def test_cuts_that_depend_on_the_cores_are_kept(project, threads, kind):
     assert ran(project.run(job)) == ["9.txt"]
 
 
-@pytest.mark.parametrize("kind", ["records", "files", "map only", "chain"])
+@pytest.mark.parametrize("kind", ["records", "files", "map only", "chain", "side outputs"])
 def test_divided_tasks_are_reused_by_a_run_that_does_not_divide(project, threads, kind):
     for number in range(4):
         project.write(f"{number}.txt", text(number, 60))
@@ -452,7 +511,7 @@ def test_divided_tasks_are_reused_by_a_run_that_does_not_divide(project, threads
         assert project.run(job, threads).stages[0].counters["TASK_DIVISIONS"]
     again = project.run(job)
     assert ran(again) == ran(again, "reduce") == []
-    if kind != "map only":
+    if kind not in ("map only", "side outputs"):
         reducer = Max() if kind == "chain" else counted
         edited = replace(job, reducer=reducer, combiner=None, num_reducers=1)
         assert not any(name.endswith(".txt") for name in ran(project.run(edited)))

@@ -167,9 +167,7 @@ def leavings(client):
 
     client_pid, entry_points_name = os.getpid(), worker_entry_points.__name__
     on_workers = [each for found in client.run(on_worker).values() for each in found]
-    # The pool for requests to a store belongs to the process, and to no job.
-    threads = (each for each in threading.enumerate() if "mr-dask-request" not in each.name)
-    return [*client.run_on_scheduler(on_scheduler), *on_workers, *ours(threads)]
+    return [*client.run_on_scheduler(on_scheduler), *on_workers, *ours(threading.enumerate())]
 
 
 @pytest.fixture(scope="session")

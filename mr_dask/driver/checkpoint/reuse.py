@@ -62,7 +62,7 @@ class Reuse:
         # For each stage that reads splits, what tells each of its tasks from the others.
         self._identities: dict[StageState, list[str | None]] = {}
         self._shuffle_digests: dict[tuple[int, int], str] = {}
-        # By serial: each attempt's key, and what the running ones are to restore.
+        # By serial: each attempt's key, and what it was to restore.
         self._keys: dict[int, str] = {}
         self._restoring: dict[int, tuple[TaskState, Sequence[Piece]]] = {}
         self._damaged: set[str] = set()
@@ -131,11 +131,14 @@ class Reuse:
     def hear(self, event: Event) -> None:
         """Before the tracker does."""
         for outcome in event.outcomes if isinstance(event, Report) else ():
-            task, pieces = self._restoring.pop(outcome.serial, (None, ()))
-            if task and isinstance(outcome.problem, MissingInput):
+            task, pieces = self._restoring.get(outcome.serial, (None, ()))
+            if isinstance(outcome.problem, MissingInput):
+                # Map output can be damaged before it is stored, which only a reducer finds out.
+                if not task:
+                    _, pieces = self._restoring.get(outcome.problem.serial or 0, (None, ()))
                 self._damaged.update(piece.name for piece in pieces)
                 # The task has to run after all, and so needs its input.
-                for state, needs in self._needs.items():
+                for state, needs in self._needs.items() if pieces else ():
                     state.needs = needs
             elif task and not outcome.problem:
                 outcome.stored = pieces
@@ -230,10 +233,11 @@ class Reuse:
         return [Piece(**fields) for fields in self.folder.records.get(key, {}).get("pieces", ())]
 
     def _stored_for(self, task: TaskState, key: str) -> Sequence[Piece]:
-        if task.division and task.stage.joins_pieces:
-            return ()
-        pieces = _stored_by(task) if task.winner or task.division else self._entry(key)
-        if task.winner and self._key_of_winner(task) != key:
+        if not (task.winner or task.division):
+            pieces: Sequence[Piece] = self._entry(key)
+        elif task.is_stored and self._key_of_winner(task) == key:
+            pieces = _stored_by(task)
+        else:
             return ()
         return () if self._why_unusable(pieces, task) else pieces
 
@@ -248,6 +252,11 @@ class Reuse:
             numbers = zip(piece.numbers, self._graph.numbers(task), strict=True)
             if any(then not in (None, now) for then, now in numbers):
                 return "code that asks for its partition has another now"
+            steps = self._program.stages[task.stage.number].steps
+            for step, (then, was_reached) in zip(steps, piece.allowances, strict=True):
+                now = self._program.jobs[step.job].max_bad_records
+                if now < then or (was_reached and now != then):
+                    return "max_bad_records changed"
             if any(not name or name != self._code.name_at(place) for place, name in piece.code):
                 return "stored values hold classes or functions that cannot be found for certain"
         return None

@@ -116,6 +116,8 @@ class FailurePolicy:
                 transitions.give_up(attempt.task, _DEADLY)
             transitions.cancel(attempt, "lost", reason)
             transitions.count_loss(attempt.task, reason)
+        for task in sorted((each for each in worker.outputs if each.is_stored), key=_in_order):
+            transitions.lose_output(task)  # No work is lost, however often this happens.
         self.lose_outputs(worker.outputs, reason)
 
     def lose_outputs(self, tasks: Iterable[TaskState], reason: str) -> None:

@@ -126,6 +126,14 @@ class TaskState:
     has_failed: bool = False
 
     @property
+    def is_stored(self) -> bool:
+        """Its output can be copied back from a checkpoint. Pieces that are joined leave less."""
+        is_joined = self.division and self.stage.joins_pieces
+        return bool(self.winner and self.winner.outcome and self.winner.outcome.stored) and (
+            not is_joined
+        )
+
+    @property
     def later_pieces(self) -> Sequence[TaskState]:
         """Those whose output this one takes in."""
         takes_in = self.stage.joins_pieces and self.spec.is_first_piece

@@ -34,7 +34,8 @@ class Transitions:
             self.last_serial, task, task.launches, worker, task.suspect or task.alone, self.now
         )
         task.launches += 1
-        self._note_repeat(task, task.last_loss or "a later stage needed its deleted output")
+        if not task.is_stored:
+            self._note_repeat(task, task.last_loss or "a later stage needed its deleted output")
         task.running += (attempt,)
         self.attempts[attempt.serial] = worker.running[attempt.serial] = attempt
         self.decisions.append(Launch(attempt))

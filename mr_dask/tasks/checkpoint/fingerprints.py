@@ -29,6 +29,8 @@ _OPTION = "one of the job's options"
 _ROLES = {"map": "mapper", "reduce": "reducer"}
 # Every other field of a job, a step, a source, a sink or the settings counts, and so will new ones.
 _IDLE_IN_JOB = ("name", "max_attempts", "speculative", "resources", "mapper_threads")
+# At a sink, by their contents, where a shuffle is read, and for each stored piece.
+_COUNTED_ELSEWHERE = ("output", "files", "num_reducers", "max_bad_records")
 _IDLE_IN_SETTINGS = (
     *("task_memory", "max_result_size", "max_splits", "locality_wait", "lease"),
     *("task_timeout", "worker_timeout", "no_workers_timeout"),
@@ -109,8 +111,7 @@ def _dependencies(
         yield f"the {_ROLES[step.kind]}", step.function
         yield "one of the job's files", files.get(step.job)
         yield _OPTION, _fields(step, "function")
-        # An output counts at its sink, and the number of reducers where a shuffle is read.
-        options = _fields(job, *_IDLE_IN_JOB, "output", "num_reducers", "files")
+        options = _fields(job, *_IDLE_IN_JOB, *_COUNTED_ELSEWHERE)
         # Only on the user's word is a task divided whose result might depend on that.
         yield _OPTION, options | {"divide": job.divide is True, "side_outputs": [*job.side_outputs]}
     for sink in stage.sinks:

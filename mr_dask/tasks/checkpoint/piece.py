@@ -15,8 +15,9 @@ class Piece:
         sections: The size and checksum of each part of that file: what the sinks told the driver,
             pickled; then each part file; then any map output.
         routing: A digest of the Routing that its map output was partitioned by.
-        counters: One for each step; `bad_records` and `numbers` likewise.
+        counters: One for each step; `bad_records`, `numbers` and `allowances` likewise.
         numbers: The task's number, where the step has asked for it.
+        allowances: Its max_bad_records, and whether it ran into that and went on.
         code: The places in the run's SharedCode that its pickles may refer to, with their names.
         doubt: Why no other run may use it.
     """
@@ -29,6 +30,7 @@ class Piece:
     bad_records: Sequence[Sequence[tuple[str | None, int | None, str]]]
     heaviest_keys: Sequence[tuple[str, int]]
     numbers: Sequence[int | None]
+    allowances: Sequence[tuple[int, bool]]
     code: Sequence[tuple[int, str | None]]
     doubt: str | None
 

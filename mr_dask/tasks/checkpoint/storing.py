@@ -56,7 +56,8 @@ def store(folder: Location, stage: Stage, work: Work) -> Piece:
             with open(output.file, "rb") as source:
                 source.seek(output.offset)
                 writer.copy(source, output.length)
-    steps = zip(work.monitor.contexts, work.assignment.numbers, strict=True)
+    states = list(map(state_of, work.monitor.contexts))
+    steps = zip(states, work.assignment.numbers, strict=True)
     return Piece(
         name=name,
         sections=writer.sections,
@@ -65,7 +66,8 @@ def store(folder: Location, stage: Stage, work: Work) -> Piece:
         counters=[dict(counters) for counters in outcome.counters],
         bad_records=[[(r.path, r.offset, r.error) for r in each] for each in outcome.bad_records],
         heaviest_keys=outcome.heaviest_keys,
-        numbers=[n if "partition" in state_of(each).known else None for each, n in steps],
+        numbers=[number if "partition" in each.known else None for each, number in steps],
+        allowances=[(each.max_bad_records, "max_bad_records" in each.known) for each in states],
         code=code.references(),
         doubt=_doubt(attempt.unpickled_modules),
     )
