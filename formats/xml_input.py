@@ -27,8 +27,16 @@ logger = logging.getLogger(__name__)
 _HEAD_SIZE = 16 * KIB
 _NAME = re.compile(r"""[^\s<>/=!?&"']+""")
 _DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.-]+)""")
-_FIRST_TAG = re.compile(rb"(?:[^<]|<!--(?:.*?-->|.*)|<[!?])*+<([^\s<>/]+)[^<>]*(?<!/)>", re.DOTALL)
-_START_TAG = re.compile(rb"""<[^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*>""")
+_FIRST_TAG = re.compile(
+    rb"(?>(?:[^<]|<!--(?:.*?-->|.*)|<[!?])*)<([^\s<>/]+)[^<>]*(?<!/)>", re.DOTALL
+)
+_ATTRIBUTES = rb"""[^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*"""
+_START_TAG = re.compile(b"<%b>" % _ATTRIBUTES)
+# The usual case in one step: the next markup is a whole element, with nothing in it to check.
+_PLAIN = (
+    rb"[^<]*(<%(tag)b(?=[\s/>])%(attributes)b"
+    rb"(?:(?<=/)>|(?<!/)>[^<]*(?:<(?![!?]|/?%(tag)b[\s/>])[^<]*)*</%(tag)b\s*>))"
+)
 _OPENING, _CLOSING = re.compile(b"<"), re.compile(b">")
 # Markup in which a tag is only text: how it begins, how it ends, and what it is called.
 _QUOTING = {
@@ -137,13 +145,14 @@ class _Scanner:
         own, quoting = rb"/?%b[\s/>]" % re.escape(tag), (re.escape(it[1:]) for it in _QUOTING)
         self._start = re.compile(rb"<%b[\s/>]" % re.escape(tag))
         self._inside = re.compile(b"<(?:%b)" % b"|".join([own, *quoting]))
+        self._plain = re.compile(_PLAIN % {b"tag": re.escape(tag), b"attributes": _ATTRIBUTES})
         self._outside = self._inside
         if self._root:
             self._outside = re.compile(b"%b|%b)" % (self._inside.pattern[:-1], _end_tag(root)[1:]))
         ends = {start: end for start, (end, _) in _QUOTING.items()} | {b'"': b'"', b"'": b"'"}
         self._ends = {start: re.compile(b"%b|<%b" % (end, own)) for start, end in ends.items()}
 
-    def elements(self) -> Iterator[tuple[int, bytearray]]:
+    def elements(self) -> Iterator[tuple[int, bytes | bytearray]]:
         window, (first, last) = self._window, self._split._record_starts()
         if first:
             if not (found := window.search(self._start, first, last)):
@@ -158,6 +167,12 @@ class _Scanner:
         while start is not None and start <= last:
             end = self._end_of(start)
             yield start, window.data[start - window.base : end - window.base]
+            while plain := self._plain.match(window.data, end - window.base):
+                start, element = window.base + plain.start(1), plain[1]
+                if start > last or len(element) > self._limit:
+                    break
+                end = start + len(element)
+                yield start, element
             start = self._next_start(end)
 
     def _next_start(self, place: int) -> int | None:

@@ -7,8 +7,7 @@ every header that it has read, and believes any length. So it is given one membe
 import re
 import tarfile
 from collections.abc import Generator, Iterator
-from functools import cache
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.sizes import KIB, MIB
@@ -65,29 +64,36 @@ def guess_header(split: FileSplit, attempt: Attempt) -> int | None:
 def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, path: str) -> Member | None:
     if not (info.isreg() or info.islnk()):
         return None
-    # Beneath the buffer that extractfile adds, which would read on past what is asked for.
-    content = cache(lambda: archive.extractfile(info).detach())  # type: ignore[union-attr]
+    resume = _Content(archive, info, path).resume
+    return Member(info.name, info.size, resume, info.linkname if info.islnk() else None)
 
-    def read(start: int, size: int) -> bytes:
-        content().seek(start)
-        try:
-            return bytes(content().read(size))
-        except tarfile.ReadError:
-            raise damaged(path, info.offset, _KIND, "it is cut off") from None
 
-    head = cache(lambda: read(0, _KEPT_HEAD))
+class _Content:
+    def __init__(self, archive: tarfile.TarFile, info: tarfile.TarInfo, path: str) -> None:
+        self._archive, self._info, self._path = archive, info, path
+        self._file: Any = None
+        self._head = b""
 
-    def pieces(start: int) -> Iterator[bytes]:
-        while start < info.size:
-            yield (piece := read(start, PIECE_SIZE) if start else head())
+    def resume(self, offset: int) -> tuple[int, Iterator[bytes]]:
+        start = min(offset, self._info.size)
+        start = 0 if start < _KEPT_HEAD else start
+        return start, self._pieces(start)
+
+    def _pieces(self, start: int) -> Iterator[bytes]:
+        if self._info.size and not self._head:
+            # Beneath the buffer that extractfile adds, which would read past what is asked for.
+            self._file = self._archive.extractfile(self._info).detach()  # type: ignore[union-attr]
+            self._head = self._read(0, _KEPT_HEAD)
+        while start < self._info.size:
+            yield (piece := self._read(start, PIECE_SIZE) if start else self._head)
             start += len(piece)
 
-    def resume(offset: int) -> tuple[int, Iterator[bytes]]:
-        start = min(offset, info.size)
-        start = 0 if start < _KEPT_HEAD else start
-        return start, pieces(start)
-
-    return Member(info.name, info.size, resume, info.linkname if info.islnk() else None)
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        try:
+            return bytes(self._file.read(size))
+        except tarfile.ReadError:
+            raise damaged(self._path, self._info.offset, _KIND, "it is cut off") from None
 
 
 class _Headers:

@@ -28,8 +28,10 @@ def test_every_split_size_gives_the_elements_that_a_parser_finds(tmp_path):
     expected = list(map(shape, ElementTree.fromstring(DUMP).iter("p")))
     assert [shape(ElementTree.fromstring(text)) for _, text in pairs] == expected
     assert all(DUMP.startswith(text.encode(), offset) for offset, text in pairs)
+    check_input_format(source)
     with attempt_with(read_buffer_size=1):
-        check_input_format(source)
+        assert read_all(source) == pairs
+        check_input_format(source, [7, 50])
 
 
 def test_a_compressed_file_without_a_root_splits(tmp_path):
@@ -47,6 +49,8 @@ def test_a_compressed_file_without_a_root_splits(tmp_path):
         ("<p/><?x <p/> ?>", "byte 11: this tag of <p> is inside a processing"),
         ("<!ENTITY e '\"<p/>'>", "byte 16: this tag of <p> is inside an entity"),
         ("<p><p/></p>", "byte 6: this <p> is inside the one at byte 3"),
+        ("<p/><p><p></p></p>", "byte 10: this <p> is inside the one at byte 7"),
+        ("<p/><p/></p>", "byte 11: this </p> has no start tag"),
         ("<p/></p>", "byte 7: this </p> has no start tag"),
         ("<p a='1></p>", "byte 3: this tag is not well-formed"),
     ],
