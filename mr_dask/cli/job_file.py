@@ -8,6 +8,7 @@ from typing import Any
 
 from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.job import Job
+from mr_dask.mrjobs.classes import JobClass, find_job_class
 from mr_dask.running import refusal
 
 _PARTS = ("mapper", "combiner", "reducer", "partitioner")
@@ -16,8 +17,8 @@ _MODULE = "__mr_dask_job__"
 _USE_A_GUARD = 'Put what it does as a script under `if __name__ == "__main__":`.'
 
 
-def load_job_file(reference: str) -> Job | dict[str, Any]:
-    """What `FILE.py` or `FILE.py:NAME` defines: a Job, or the parts of one, by argument name."""
+def load_job_file(reference: str) -> Job | JobClass | dict[str, Any]:
+    """What `FILE.py` or `FILE.py:NAME` defines: a Job, an MRJob, or a Job's parts by name."""
     file, _, name = (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
     if not file.endswith(".py"):
         raise UsageError(
@@ -30,6 +31,8 @@ def load_job_file(reference: str) -> Job | dict[str, Any]:
         return jobs[name or "job"]
     if len(jobs) == 1 and not name:
         return jobs.popitem()[1]
+    if (name or not jobs) and (found := find_job_class(Path(file).resolve(), namespace, name)):
+        return found
     if jobs or name:
         problem = f"has no Job named {name!r}" if name else "has several jobs"
         raise UsageError(
@@ -78,5 +81,7 @@ def _explain(error: Exception, file: Path, path: Path) -> str:
         frames = frames.tb_next
     if frames and isinstance(error, MapReduceError):
         return f"{file}, line {frames.tb_lineno}: {error}"
+    if isinstance(error, ModuleNotFoundError) and error.name in ("mrjob", "distutils", "pipes"):
+        return f"{file} needs the module {error.name}.\nFor an MRJob, install mr-dask[mrjob]."
     users_part = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     return f"{file} could not be loaded.\n{users_part}"

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from mr_dask.cli.options import InputOptions, JobOptions, OutputOptions, SplitOp
 from mr_dask.core.errors import UsageError
 from mr_dask.description import rewrite_chain
 from mr_dask.job import Job
+from mr_dask.mrjobs.classes import JobClass
 from mr_dask.protocol.file_input import FileInputFormat, FileOptions
 from mr_dask.protocol.file_output import FileOutputFormat
 
@@ -41,6 +43,12 @@ def build_job(
     if settings.pop("pattern", None) is not None and name != "grep":
         raise UsageError("--pattern applies only to grep.\nLeave it out.")
     found = None if name in BUILT_IN_JOBS else load_job_file(name)
+    paths, arguments = _apart_from_arguments(paths)
+    if isinstance(found, JobClass):
+        from mr_dask.cli.mrjobs import build_mrjob
+
+        return build_mrjob(found, arguments, paths, reading, splitting, writing, settings)
+    paths += arguments  # Only an MRJob has any of its own.
     stem = Path(name).stem
     if isinstance(found, Job):
         reducers = settings.pop("num_reducers", found.num_reducers)
@@ -66,8 +74,15 @@ def job_to_plan(
     name: str | None, paths: Sequence[str] | None, reading: InputOptions, splitting: SplitOptions
 ) -> Job:
     if name is None:
+        paths = list(chain(*_apart_from_arguments(paths)))
         return Job(build_input(paths, with_evident_format(paths, reading), splitting))
     return build_job(name, paths, reading, splitting, OutputOptions(), JobOptions())
+
+
+def _apart_from_arguments(paths: Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """The words before `--`, and those after it."""
+    words = iter(paths or ())
+    return list(takewhile("--".__ne__, words)), list(words)
 
 
 def _changed_throughout(last: Job, files: Sequence[str] = (), **settings: Any) -> Job:

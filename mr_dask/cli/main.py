@@ -18,7 +18,7 @@ from mr_dask.cli.run import run
 from mr_dask.cli.streaming import StreamingCommand, streaming
 from mr_dask.cli.sweep import sweep
 from mr_dask.cli.terminal import silence, tell
-from mr_dask.cli.usage import PlainHelpOption, Subcommand
+from mr_dask.cli.usage import JobCommand, PlainHelpOption, Subcommand
 from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
 from mr_dask.core.version import VERSION
 
@@ -74,7 +74,8 @@ def _describe(
 
 
 for command in (run, plan, cat, sweep, jobs, wait, logs, cancel):
-    app.command(cls=Subcommand)(with_option_groups(command))
+    kind = JobCommand if command in (run, plan, sweep) else Subcommand
+    app.command(cls=kind)(with_option_groups(command))
 app.command(cls=StreamingCommand)(with_option_groups(streaming))
 
 

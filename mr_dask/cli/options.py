@@ -63,7 +63,7 @@ MorePaths = Annotated[list[str] | None, typer.Argument(hidden=True)]
 
 
 def all_paths(paths: list[str] | None, more_paths: list[str] | None) -> list[str]:
-    if more_paths and not paths:
+    if more_paths and not paths and more_paths[0] != "--":
         raise UsageError(f"{more_paths[0]!r} follows no option.\nName an input with --input.")
     return [*(paths or ()), *(more_paths or ())]
 

@@ -29,6 +29,8 @@ def run(
     """Run a job.
 
     For example: mr-dask run wordcount --input 'books/*.txt' --output counts
+
+    FILE.py may hold an MRJob, whose own arguments follow `--`.
     """
     from mr_dask.cli.formats import parse_storage_options
     from mr_dask.cli.jobs import build_job

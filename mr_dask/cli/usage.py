@@ -1,5 +1,6 @@
-"""Typer's commands, with plainer help."""
+"""Typer's commands, with plainer help, and room for a job's own arguments."""
 
+import re
 from typing import Any
 
 from typer.core import TyperCommand
@@ -19,3 +20,13 @@ class Subcommand(PlainHelpOption, TyperCommand):
         """Typer would show hidden paths too, as if they could stand without --input."""
         arguments: list[Any] = [one for one in self.params if one.param_type_name == "argument"]
         return [*(one.metavar for one in arguments if not one.hidden), "[OPTIONS]"]
+
+
+class JobCommand(Subcommand):
+    """After a job's file, `--` stays among the paths, to show where its own arguments begin."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else 0
+        if any(re.search(r"\.py(:\w+)?$", word) for word in args[:at]):
+            args = [*args[:at], "--", *args[at:]]
+        return super().parse_args(ctx, args)

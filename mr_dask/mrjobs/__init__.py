@@ -1,0 +1,1 @@
+"""Runs the jobs that were written for mrjob, which only they import."""
