@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from mr_dask.core.key_types import KeyTypes
 from mr_dask.core.script_classes import ScriptClasses
 from mr_dask.core.settings import Settings, load_settings
 from mr_dask.core.sizes import MIB
@@ -55,6 +56,7 @@ class Attempt:
     unpickled_modules: set[str] = field(default_factory=set)
     # On a Dask worker: gives the value that its cluster holds under a key.
     gather: Callable[[Any], Any] | None = None
+    key_types: KeyTypes = field(default_factory=KeyTypes)
     cancelled: bool = False
 
     def stop_if_cancelled(self) -> None:

@@ -3,6 +3,7 @@
 import datetime
 import sys
 from collections.abc import Iterator, ValuesView
+from enum import Enum
 from typing import Any
 
 from mr_dask.core.errors import UsageError
@@ -38,6 +39,8 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, memoryview):
         return bytes(value)
+    if is_plain_member(value):
+        return plain(value.value)
     # Neither library is imported for this: a value of theirs cannot exist until they are.
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic | numpy.ndarray):
         return _from_numpy(value)
@@ -52,6 +55,11 @@ def plain(value: Any) -> Any:
         if hasattr(value, method):
             return plain(getattr(value, method)())
     return value
+
+
+def is_plain_member(value: Any) -> bool:
+    """Whether it is of an enum that is not also text or a number, and so is stored as its value."""
+    return isinstance(value, Enum) and not isinstance(value, str | bytes | int | float)
 
 
 def unabridged(value: Any) -> str:

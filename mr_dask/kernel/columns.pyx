@@ -26,21 +26,23 @@ cdef class Column:
     cdef int write_key(self, size_t row, Buffer& order, Buffer& shape, int depth) except -1:
         cdef size_t start
         if is_null(self, row):
-            order.push(keys.NONE)
-        elif self.kind == STRINGS or self.kind == BINARIES:
+            return keys.put_key(None, order, shape, depth)
+        if self.kind == REALS:
+            return keys.put_float((<double*>self.words)[row], order, shape)
+        if self.kind == CONSTANT or self.kind == OBJECTS:
+            key = self.source if self.kind == CONSTANT else self.source[row]
+            return keys.put_key(key, order, shape, depth)
+        shape.push(keys.BOOL if self.kind == BOOLEANS else keys.USUAL)
+        if self.kind == STRINGS or self.kind == BINARIES:
             keys.put_string(
                 keys.STR if self.kind == STRINGS else keys.BYTES, string_at(self, row), order, depth
             )
         elif self.kind == INTEGERS or self.kind == BOOLEANS:
             keys.put_int(self.words[row], order)
-            shape.push(keys.BOOL if self.kind == BOOLEANS else keys.USUAL)
-        elif self.kind == REALS:
-            keys.put_float((<double*>self.words)[row], order, shape)
         elif self.kind == DATES:
             keys.put_time(keys.DATE, self.words[row], order)
         elif self.kind == DATETIMES:
             keys.put_time(keys.NAIVE_DATETIME, self.words[row], order)
-            shape.push(0)
         elif self.kind == TUPLES:
             order.push(keys.TUPLE)
             for field in <list>self.source:
@@ -52,8 +54,7 @@ cdef class Column:
             (<Column>self.source).write_key(row, order, shape, depth + 1)
             keys.invert_from(start, order)
         else:
-            key = self.source if self.kind == CONSTANT else self.source[row]
-            keys.put_key(key, order, shape, depth)
+            raise TypeError("a column of dicts cannot be keys")
         return 0
 
     cdef int write_value(self, size_t row, Buffer& out, object pickler) except -1:

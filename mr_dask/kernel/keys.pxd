@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from mr_dask.kernel.buffers cimport Buffer, Span
 
@@ -18,15 +18,27 @@ cdef enum Tag:
     DATE = 0x50
     NAIVE_DATETIME = 0x51
     AWARE_DATETIME = 0x52
+    NAIVE_TIME = 0x53
+    AWARE_TIME = 0x54
+    TIMEDELTA = 0x55
+    UUID = 0x58
+    ENUM = 0x59
     TUPLE = 0x60
     DESCENDING = 0x70
 
-# What a number was emitted as. USUAL is int for a whole number, and float for any other.
-cdef enum NumberShape:
+# What a field was emitted as. USUAL is its tag's own type: for a number, int if it is whole and
+# else float.
+cdef enum Shape:
     USUAL
     WHOLE_FLOAT
     BOOL
     MINUS_ZERO
+    SECOND_FOLD
+    # Sized bytes follow these: the field's text, its pickle, or that of its class.
+    DECIMAL
+    PICKLED
+    MEMBER
+    NAMED_TUPLE
 
 
 cdef int put_key(object key, Buffer& order, Buffer& shape, int depth) except -1
@@ -38,4 +50,5 @@ cdef void invert_from(size_t start, Buffer& order) noexcept
 
 cdef object get_key(Span order, Span shape)
 cdef Span group_of(Span order, int fields) except *
+cdef uint64_t mixing_hash(Span order, bint lacks_end) except? 0
 cdef object get_group(Span order, Span shape, int fields)

@@ -4,7 +4,7 @@ from libc.stdint cimport uint64_t, int8_t
 from libcpp.vector cimport vector
 
 from mr_dask.kernel.buffers cimport Buffer, compare, contents, sort_prefix, span_of
-from mr_dask.kernel.keys cimport BYTES, END, STR, get_group, group_of, put_key
+from mr_dask.kernel.keys cimport BYTES, STR, get_group, group_of, mixing_hash, put_key
 
 import operator
 
@@ -21,6 +21,8 @@ cdef class Router:
 
     cdef uint32_t route(self, Span key, Span shape) except? 0:
         cdef Span group = group_of(key, self.group_prefix)
+        if self.partitions == 1:
+            return 0
         if key.data[0] == STR or key.data[0] == BYTES:
             key.take(1)
             return hadoop_hash(key) % self.partitions
@@ -39,17 +41,6 @@ cdef uint32_t hadoop_hash(Span text) noexcept:
     for at in range(text.size):
         code = 31 * code + <int8_t>text.data[at]
     return code & 0x7fffffff
-
-
-cdef uint64_t mixing_hash(Span order, bint lacks_end) noexcept:
-    """FNV-1a, then MurmurHash3's finaliser, without which the low bits are weak."""
-    cdef uint64_t code = 0xcbf29ce484222325ULL
-    cdef size_t at
-    for at in range(order.size + lacks_end):
-        code = (code ^ (order.data[at] if at < order.size else END)) * 0x100000001b3ULL
-    code = (code ^ code >> 33) * 0xff51afd7ed558ccdULL
-    code = (code ^ code >> 33) * 0xc4ceb9fe1a85ec53ULL
-    return code ^ code >> 33
 
 
 cdef class RangeRouter(Router):

@@ -5,14 +5,12 @@ of rows at a time: all the keys' numbers first, and then each aggregator's state
 """
 
 cimport cython
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
-from mr_dask.kernel.buffers cimport (
-    Buffer, Span, copy_bytes, prefetch, same_key, span, table_hash,
-)
+from mr_dask.kernel.buffers cimport Buffer, copy_bytes, prefetch, same_key, span, table_hash
 from mr_dask.kernel.calls cimport Calls
-from mr_dask.kernel.columns cimport STRINGS, Column, is_null, string_at
+from mr_dask.kernel.columns cimport DATETIMES, INTEGERS, STRINGS, Column
 from mr_dask.kernel.keys cimport STR, get_key, put_key
 from mr_dask.kernel.states cimport States, stir
 
@@ -21,6 +19,9 @@ from mr_dask.kernel.collector import pair_too_large
 cdef enum:
     BLOCK_ROWS = 256
     BLOCK_BYTES = 16384
+    RECENT_BITS = 11
+    # A small table is kept emptier, since a second probe is a branch that cannot be predicted.
+    SPARSE_SLOTS = 1 << 15
     # Its record, which a vector may hold twice over, and up to six slots while the table grows.
     BYTES_PER_KEY = 80
 
@@ -34,6 +35,14 @@ cdef struct Key:
     size_t start
     uint32_t order_size, shape_size
 
+# A key that a column held as one word, which can so be numbered again without being encoded.
+cdef struct Recent:
+    int64_t word
+    uint64_t digest_term
+    uint32_t number
+    # 0 if there is none, since that kind is not held as words.
+    uint32_t kind
+
 
 @cython.final
 cdef class StateTable:
@@ -41,6 +50,7 @@ cdef class StateTable:
     cdef Buffer block, shape, arena
     cdef vector[Key] keys
     cdef vector[Slot] slots
+    cdef vector[Recent] recent
     cdef size_t slot_mask, budget, max_key_size
     cdef uint64_t keys_digest
     cdef readonly uint64_t pairs, drained
@@ -48,7 +58,7 @@ cdef class StateTable:
     def __init__(self, list columns not None, budget, max_key_size):
         self.columns = [<States?>states for states in columns]
         self.budget, self.max_key_size = min(budget, 1 << 30), min(max_key_size, 1 << 31)
-        self.block.set_ceiling(BLOCK_BYTES + self.max_key_size)
+        self.block.set_ceiling(2 * BLOCK_BYTES + self.max_key_size)
         self.resize(BLOCK_ROWS)
 
     @property
@@ -97,6 +107,7 @@ cdef class StateTable:
         self.keys.clear()
         self.arena.release()
         self.slots.clear()
+        self.recent.clear()
         self.resize(BLOCK_ROWS)
 
     cdef int refuse_if_too_large(self) except -1:
@@ -113,7 +124,7 @@ cdef class StateTable:
     cdef bint take_pairs(self, Calls pairs) except -1:
         cdef tuple pair
         cdef Key key
-        cdef uint32_t number
+        cdef uint32_t number, hashed
         while not self.is_full():
             pair = pairs.next_pair()
             if pair is None:
@@ -121,44 +132,106 @@ cdef class StateTable:
             self.block.truncate(0)
             put_key(pair[0], self.block, self.shape, 0)
             key = self.end_key(0)
-            number = self.number_of(key, self.hash_of(key))
+            hashed = self.hash_of(key)
+            number = self.number_of(key, hashed)
+            self.keys_digest = stir(self.keys_digest, self.digest_term(key, hashed))
+            self.pairs += 1
             value = pair[1]
             for states in self.columns:
                 (<States>states).add(number, value)
         return False
 
-    cdef size_t take_block(self, Column column, Column values, size_t first, size_t most) except 0:
+    cdef size_t take_block(self, Column keys, Column values, size_t first, size_t count) except 0:
+        cdef uint32_t[BLOCK_ROWS] numbers
+        if INTEGERS <= keys.kind <= DATETIMES and keys.validity == NULL:
+            count = self.number_words(keys, first, count, numbers)
+        else:
+            count = self.number_keys(keys, first, count, numbers)
+        self.pairs += count
+        for states in self.columns:
+            (<States>states).add_rows(numbers, values, first, count)
+        return count
+
+    cdef size_t number_words(
+        self, Column column, size_t first, size_t count, uint32_t* numbers
+    ) except 0:
+        """As number_keys, for those that are one word each."""
+        cdef const int64_t* words = column.words + first
+        cdef uint64_t digest = self.keys_digest
+        cdef uint32_t hashed, kind = column.kind
+        cdef Recent* recent
+        cdef size_t at
+        cdef Key key
+        cdef bint is_full = False
+        self.recent.resize(1 << RECENT_BITS)
+        for at in range(count):
+            recent = &self.recent[stir(0, words[at]) >> (64 - RECENT_BITS)]
+            if recent.word != words[at] or recent.kind != kind:
+                self.block.truncate(0)
+                self.write_keys(column, first + at, 1, &key)
+                hashed = self.hash_of(key)
+                recent.number = self.number_of(key, hashed)
+                recent.word, recent.kind = words[at], kind
+                recent.digest_term = self.digest_term(key, hashed)
+                is_full = self.is_full()
+            numbers[at] = recent.number
+            digest = stir(digest, recent.digest_term)
+            if is_full:
+                count = at + 1
+                break
+        self.keys_digest = digest
+        return count
+
+    cdef size_t number_keys(
+        self, Column column, size_t first, size_t most, uint32_t* numbers
+    ) except 0:
+        """Returns how many it has numbered. It stops once full, since one state may be large."""
         cdef Key[BLOCK_ROWS] keys
         cdef uint32_t[BLOCK_ROWS] hashes
-        cdef uint32_t[BLOCK_ROWS] numbers
-        cdef size_t at, start, known, count = 0
-        cdef Span text
-        cdef uint8_t* to
+        cdef size_t at, count, known = self.keys.size()
+        cdef uint64_t digest = self.keys_digest
         self.block.truncate(0)
-        while count < most and self.block.size() < BLOCK_BYTES:
-            start = self.block.size()
-            if column.kind == STRINGS and not is_null(column, first + count):
-                text = string_at(column, first + count)
-                to = self.block.extend(1 + text.size)
-                to[0] = STR
-                copy_bytes(to + 1, text.data, text.size)
-                keys[count] = Key(start, 1 + text.size, 0)
-            else:
-                column.write_key(first + count, self.block, self.shape, 0)
-                keys[count] = self.end_key(start)
-            count += 1
+        if column.kind == STRINGS and column.validity == NULL:
+            count = self.write_texts(column, first, most, keys)
+        else:
+            count = self.write_keys(column, first, most, keys)
         for at in range(count):
             hashes[at] = self.hash_of(keys[at])
             prefetch(&self.slots[hashes[at] & self.slot_mask])
         for at in range(count):
-            known = self.keys.size()
             numbers[at] = self.number_of(keys[at], hashes[at])
-            # One new state may be large.
-            if numbers[at] == known and self.is_full():
-                count = at + 1
-                break
-        for states in self.columns:
-            (<States>states).add_rows(numbers, values, first, count)
+            digest = stir(digest, self.digest_term(keys[at], hashes[at]))
+            if numbers[at] == known:
+                known += 1
+                if self.is_full():
+                    count = at + 1
+                    break
+        self.keys_digest = digest
+        return count
+
+    cdef size_t write_keys(self, Column column, size_t first, size_t most, Key* keys) except 0:
+        cdef size_t start, count = 0
+        while count < most and self.block.size() < BLOCK_BYTES:
+            start = self.block.size()
+            column.write_key(first + count, self.block, self.shape, 0)
+            keys[count] = self.end_key(start)
+            count += 1
+        return count
+
+    cdef size_t write_texts(self, Column column, size_t first, size_t count, Key* keys) except 0:
+        """What write_keys would do for the commonest keys, without the calls."""
+        cdef const int64_t* offsets = column.words + first
+        cdef const uint8_t* text = column.text
+        cdef size_t at, size, start = 0
+        while count > 1 and offsets[count] - offsets[0] > BLOCK_BYTES:
+            count //= 2
+        cdef uint8_t* block = self.block.extend(offsets[count] - offsets[0] + count)
+        for at in range(count):
+            size = offsets[at + 1] - offsets[at]
+            block[start] = STR
+            copy_bytes(block + start + 1, text + offsets[at], size)
+            keys[at] = Key(start, 1 + size, 0)
+            start += 1 + size
         return count
 
     cdef inline Key end_key(self, size_t start) except *:
@@ -174,16 +247,16 @@ cdef class StateTable:
     cdef inline uint32_t hash_of(self, Key key) noexcept:
         return table_hash(self.block.data() + key.start, key.order_size)
 
+    cdef inline uint64_t digest_term(self, Key key, uint64_t hashed) noexcept:
+        cdef uint8_t* shape = self.block.data() + key.start + key.order_size
+        return hashed << 32 | (table_hash(shape, key.shape_size) if key.shape_size else 0)
+
     cdef inline uint32_t number_of(self, Key key, uint32_t hashed) except? 0xffffffff:
-        """That of a key in the block, for one more pair."""
+        """That of a key in the block."""
         cdef uint8_t* order = self.block.data() + key.start
         cdef Slot* slots = self.slots.data()
         cdef size_t place = hashed & self.slot_mask
         cdef Key* held
-        self.pairs += 1
-        self.keys_digest = stir(self.keys_digest, hashed)
-        if key.shape_size:
-            self.keys_digest += table_hash(order + key.order_size, key.shape_size)
         while slots[place].number:
             held = &self.keys[slots[place].number - 1]
             if slots[place].hash == hashed and held.order_size == key.order_size:
@@ -198,7 +271,7 @@ cdef class StateTable:
         self.slots[place] = Slot(hashed, self.keys.size())
         for states in self.columns:
             (<States>states).start()
-        if 2 * self.keys.size() > self.slot_mask:
+        if (8 if self.slot_mask < SPARSE_SLOTS else 2) * self.keys.size() > self.slot_mask:
             self.resize(2 * self.slots.size())
         return self.keys.size() - 1
 

@@ -6,6 +6,7 @@ is encoded, which also weighs it and digests it, and the state gets a copy.
 
 cimport cython
 from cpython.dict cimport PyDict_GetItem
+from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
@@ -58,17 +59,14 @@ cdef class States:
 
     cdef int add_rows(self, uint32_t* groups, Column values, size_t first, size_t count) except -1:
         cdef Column items = self.column_of(values)
-        cdef size_t at, row
+        cdef size_t at
+        if items is not None and (items.kind == REALS or items.kind == INTEGERS):
+            return add_numbers(self, groups, items, first, count)
         for at in range(count):
-            row = first + at
             if items is None:
-                self.add(groups[at], self.value_at(values, row))
-            elif items.kind == REALS and not is_null(items, row):
-                add_real(self, groups[at], (<double*>items.words)[row])
-            elif items.kind == INTEGERS and not is_null(items, row):
-                add_integer(self, groups[at], items.words[row])
+                self.add(groups[at], self.value_at(values, first + at))
             else:
-                add_item(self, groups[at], self.value_at(items, row))
+                add_item(self, groups[at], self.value_at(items, first + at))
         return 0
 
     cdef object item_of(self, object value):
@@ -127,35 +125,51 @@ cdef inline int digest_encoded(States states) except -1:
     return 0
 
 
-@cython.boundscheck(False)
-@cython.wraparound(False)
-cdef inline Accumulator state_at(States states, uint32_t group):
-    return <Accumulator>states.states[group]
+cdef inline PyObject* state_at(States states, uint32_t group) noexcept:
+    """Borrowed, since counting references would cost as much as adding does."""
+    return PyList_GET_ITEM(states.states, group)
 
 
-cdef inline int add_integer(States states, uint32_t group, int64_t number) except -1:
-    states.digest = stir(states.digest, number)
-    states.size += state_at(states, group).add_integer(number)
-    return 0
-
-
-cdef inline int add_real(States states, uint32_t group, double number) except -1:
-    cdef uint64_t bits
-    memcpy(&bits, &number, 8)
-    states.digest = stir(states.digest, bits) + REAL_ITEM
-    states.size += state_at(states, group).add_real(number)
+cdef int add_numbers(
+    States states, uint32_t* groups, Column items, size_t first, size_t count
+) except -1:
+    cdef uint64_t digest = states.digest
+    cdef size_t at, growth = 0
+    cdef const int64_t* words = items.words + first
+    cdef bint are_real = items.kind == REALS
+    cdef PyObject* state
+    for at in range(count):
+        state = state_at(states, groups[at])
+        if is_null(items, first + at):
+            digest = stir(digest, 0) + NO_ITEM
+        elif are_real:
+            digest = stir(digest, words[at]) + REAL_ITEM
+            growth += (<Accumulator>state).add_real((<double*>words)[at])
+        else:
+            digest = stir(digest, words[at])
+            growth += (<Accumulator>state).add_integer(words[at])
+    states.digest = digest
+    states.size += growth
     return 0
 
 
 cdef int add_item(States states, uint32_t group, object item) except -1:
+    cdef PyObject* state = state_at(states, group)
     cdef int overflow
-    cdef int64_t number
+    cdef int64_t word
+    cdef double real
     if type(item) is float:
-        return add_real(states, group, item)
+        real = item
+        memcpy(&word, &real, 8)
+        states.digest = stir(states.digest, word) + REAL_ITEM
+        states.size += (<Accumulator>state).add_real(real)
+        return 0
     if type(item) is int:
-        number = PyLong_AsLongLongAndOverflow(item, &overflow)
+        word = PyLong_AsLongLongAndOverflow(item, &overflow)
         if not overflow:
-            return add_integer(states, group, number)
+            states.digest = stir(states.digest, word)
+            states.size += (<Accumulator>state).add_integer(word)
+            return 0
     if item is None:
         states.digest = stir(states.digest, 0) + NO_ITEM
         return 0
@@ -166,7 +180,7 @@ cdef int add_item(States states, uint32_t group, object item) except -1:
     else:
         states.encode(item)
         item = states.decode()
-    cdef size_t growth = state_at(states, group).add_object(item)
+    cdef size_t growth = (<Accumulator>state).add_object(item)
     if growth:
         states.size += growth + states.encoded.size() * (1 if type(item) is str else SWELLING)
     return 0
@@ -177,15 +191,20 @@ cdef class CountStates(States):
     """Without a field, every value counts."""
 
     cdef int add(self, uint32_t group, object value) except -1:
-        self.count(group, self.field is None or self.item_of(value) is not None)
+        if self.field is None:
+            (<Tally>state_at(self, group)).count += 1
+        else:
+            self.count(group, self.item_of(value) is not None)
         return 0
 
     cdef int add_rows(self, uint32_t* groups, Column values, size_t first, size_t count) except -1:
         cdef Column items = self.column_of(values)
         cdef size_t at
+        cdef PyObject* state
         for at in range(count):
             if self.field is None:
-                self.count(groups[at], True)
+                state = state_at(self, groups[at])
+                (<Tally>state).count += 1
             elif items is None:
                 self.add(groups[at], self.value_at(values, first + at))
             elif items.kind == OBJECTS or items.kind == CONSTANT:
@@ -224,7 +243,7 @@ cdef class TopStates(States):
         return 0
 
     cdef int offer(self, uint32_t group, object rank) except -1:
-        cdef Top top = <Top?>state_at(self, group)
+        cdef Top top = <Top?><object>state_at(self, group)
         if top.admits(rank):
             value = self.decode()
             self.size += top.add_object((self.item_of(value), value))

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.errors import UsageError
 from mr_dask.core.keys import Descending
-from mr_dask.core.plain import plain
+from mr_dask.core.plain import is_plain_member, plain
 from mr_dask.core.showing import brief
 from mr_dask.core.sizes import KIB
 from mr_dask.protocol.output import RecordWriter
@@ -92,6 +92,8 @@ def _ascending(field: Any) -> Any:
 
 
 def _text_of(field: Any) -> str | bytes | None:
+    if is_plain_member(field):
+        field = field.value
     if isinstance(field, str | bytes):
         return field
     if (value := plain(field)) is None:

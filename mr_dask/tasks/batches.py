@@ -65,7 +65,7 @@ class ColumnPairs:
 def _normalise(data: Any, is_key: bool) -> Any:
     """An Arrow array, a list, a _Constant, or a tuple or Descending of these."""
     if isinstance(data, tuple):
-        return tuple(_normalise(field, is_key) for field in data)
+        return tuple.__new__(_kind_of(data), (_normalise(field, is_key) for field in data))
     if isinstance(data, Descending):
         field = Descending(_normalise(data.value, is_key))
         if is_key:
@@ -86,6 +86,10 @@ def _normalise(data: Any, is_key: bool) -> Any:
     if hasattr(data, "__array__"):
         return _from_numpy(numpy.asanyarray(data), is_key)
     return list(data) if isinstance(data, list | range | Iterator) else _Constant(data)
+
+
+def _kind_of(fields: tuple[Any, ...]) -> Any:
+    return type(fields) if hasattr(fields, "_fields") else tuple
 
 
 def _from_arrow(array: pyarrow.Array, is_key: bool) -> Any:
@@ -126,7 +130,8 @@ def _lengths(data: Any) -> Iterator[int]:
 
 def _objects(data: Any, length: int) -> Iterable[Any]:
     if isinstance(data, tuple) and data:
-        return zip(*(_objects(field, length) for field in data), strict=True)
+        rows = zip(*(_objects(field, length) for field in data), strict=True)
+        return rows if type(data) is tuple else [tuple.__new__(type(data), row) for row in rows]
     if isinstance(data, Descending):
         return map(Descending, _objects(data.value, length))
     if isinstance(data, _Constant | tuple):
@@ -135,7 +140,7 @@ def _objects(data: Any, length: int) -> Iterable[Any]:
 
 
 def _column(data: Any, length: int) -> Column:
-    if isinstance(data, tuple):
+    if type(data) is tuple or (isinstance(data, tuple) and not data):
         return Column(Kind.TUPLES, [_column(field, length) for field in data], length)
     if isinstance(data, Descending):
         return Column(Kind.REVERSED, _column(data.value, length), length)

@@ -8,6 +8,7 @@ from typing import Any
 
 from mr_dask.core.attempt import Attempt
 from mr_dask.core.context import RunCache
+from mr_dask.core.key_types import KeyTypes
 from mr_dask.core.settings import Settings
 from mr_dask.core.sizes import MIB
 from mr_dask.tasks.messages import PROGRAM, Assignment, MissingInput, Outcome, files_of
@@ -86,6 +87,7 @@ class Workspace(ABC):
             memory_budget=self.memory_budget,
             scratch=str(self.folder),
             classes=self.code.classes,
+            key_types=KeyTypes(self.code),
         )
         return Monitor(attempt)
 

@@ -160,6 +160,14 @@ def test_a_field_is_found_in_any_form_of_columns(values, field):
     assert found == [(k, {"total": math.fsum(xs), "n": len(xs)}) for k, xs in enumerate(known)]
 
 
+def test_columns_of_several_types_with_the_same_bits_stay_apart():
+    kinds = ["int64", "bool", "date32", "timestamp[us]"]
+    ones = pa.array([1, 1], "int32")
+    columns = [ones.cast("int64" if "[" in kind else "int32").cast(kind) for kind in kinds]
+    mapper = batch_mapper(lambda batch: [(column, 0) for column in columns])
+    assert [count for _, count in run([(0, 0)], Count(), mapper=mapper)] == [4, 2, 2]
+
+
 @settings(max_examples=200)
 @given(st.lists(reals | st.floats(-1e-300, 1e-300), min_size=1), st.data())
 def test_floats_add_up_as_in_fsum(numbers, data):
