@@ -4,6 +4,7 @@ Its name is the function's, and the first line of its docstring describes it in 
 """
 
 from benchmarks import (
+    aggregating,
     block_sizes,
     chaos,
     checkpoints,
@@ -33,6 +34,9 @@ BENCHMARKS = {
         floors.mapper,
         floors.scaling,
         floors.index_alone,
+        aggregating.aggregate_rows,
+        aggregating.aggregate_batches,
+        aggregating.sketches,
         speed.batch,
         speed.tiny,
         speed.start,

@@ -64,7 +64,8 @@ class KeyTypes:
             )
         if isinstance(member, Flag):
             return *name, member.value
-        return *name, (list if kind.__lt__ is object.__lt__ else sorted)(kind).index(member)
+        is_ordered = any("__lt__" in vars(base) for base in kind.__mro__[:-1])
+        return *name, (sorted(kind) if is_ordered else list(kind)).index(member)
 
 
 def _equal_value(member: Enum) -> Any:
