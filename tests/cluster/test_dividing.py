@@ -82,7 +82,7 @@ def test_an_empty_adaptive_cluster_grows_to_fit_one_split(make_input, slow_until
 
 def test_a_slow_region_is_not_left_queued_on_one_worker(cluster, slow_until_shared):
     def slow_region(number, _):
-        for _ in range(50 * (number in range(40, 60))):
+        for _ in range(300 * (number in range(40, 60))):
             list(slow_until_shared(number, ""))
         yield number, get_worker().address
 

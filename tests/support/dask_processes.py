@@ -1,5 +1,6 @@
 """Real `dask scheduler` and `dask worker` processes, each in a folder of its own."""
 
+import glob
 import itertools
 import json
 import os
@@ -54,7 +55,9 @@ class Daemon:
             self.signal(signal.SIGCONT)
 
     def shuffle_files(self):
-        return sorted(self.folder.glob("local/*/*/mr-dask-*/shuffle-*"))
+        # Path.glob raises if a folder goes while it looks.
+        found = glob.glob("local/*/*/mr-dask-*/shuffle-*", root_dir=self.folder)
+        return sorted(self.folder / path for path in found)
 
 
 class DaskProcesses(ExitStack):
