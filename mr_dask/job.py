@@ -22,6 +22,7 @@ from mr_dask.storage.location import PathLike
 from mr_dask.tasks.division.rules import why_whole
 from mr_dask.tasks.sinks import SampleSink
 from mr_dask.tasks.sources import SplitSource
+from mr_dask.views.following import shares_terminal_with_stdout
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,9 @@ class Job(JobDescription):
         """
         if not isinstance(progress, bool | None):
             raise UsageError(f"progress cannot be {brief(progress)}.\nGive True, False or None.")
-        with Deployment(scheduler, local_workers=workers).head_start() as deployment:
+        is_taken = progress is not False and shares_terminal_with_stdout()
+        deployment = Deployment(scheduler, local_workers=workers, stdout_is_taken=is_taken)
+        with deployment.head_start():
             return run_to_end(compile_job(self, checkpoint), deployment, progress)
 
     def submit(

@@ -16,6 +16,7 @@ from mr_dask.job import Job
 from mr_dask.protocol.checkpoint import Checkpoint
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob, run_to_end
+from mr_dask.views.following import shares_terminal_with_stdout
 from mr_dask.views.summary import summary_text
 
 _REFRESH_SECONDS = 0.15
@@ -69,7 +70,7 @@ def _run(job: Job, options: RunOptions, checkpoint: Checkpoint | None) -> JobRes
         options.scheduler,
         is_watched=not options.quiet,
         local_workers=options.workers,
-        stdout_is_data=job.output is None,
+        stdout_is_taken=job.output is None or (not options.quiet and shares_terminal_with_stdout()),
         fork_server=FORK_SERVER,
     )
     with deployment.head_start():

@@ -40,13 +40,13 @@ class LogPolicy:
 
     Attributes:
         levels: Those that are set in the client, by logger.
-        stdout_is_data: No worker may print there, even one that has inherited it.
+        stdout_is_taken: No worker may print there, even one that has inherited it.
     """
 
     levels: Mapping[str, int]
     stdout: FileIdentity | None
     stderr: FileIdentity | None
-    stdout_is_data: bool
+    stdout_is_taken: bool
 
     def wants(self, record: logging.LogRecord) -> bool:
         name = record.name
@@ -67,8 +67,8 @@ class RateLimit:
         return is_allowed
 
 
-def policy_of_this_process(stdout_is_data: bool) -> LogPolicy:
-    return LogPolicy(logging_levels(), identify(1), identify(2), stdout_is_data)
+def policy_of_this_process(stdout_is_taken: bool) -> LogPolicy:
+    return LogPolicy(logging_levels(), identify(1), identify(2), stdout_is_taken)
 
 
 def logging_levels() -> dict[str, int]:

@@ -1,9 +1,11 @@
 """Live progress: bars on a terminal or in a notebook, and an occasional plain line elsewhere."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TextIO
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -22,7 +24,7 @@ _SECONDS_BETWEEN_LINES = 5
 
 def live_display(began: float) -> AbstractContextManager[Display] | None:
     """One that redraws itself and then vanishes. None if there is no notebook or terminal."""
-    console = Console(stderr=True)
+    console = Console(file=sys.stderr)
     if console.is_jupyter:
         return _cell(began)
     if sys.stderr and sys.stderr.isatty() and not console.is_dumb_terminal:
@@ -71,12 +73,66 @@ def _cell(began: float) -> Iterator[Display]:
 
 @contextmanager
 def _bars(console: Console, began: float) -> Iterator[Display]:
-    # What tasks print to this terminal must go above the bars. What they print to a pipe is data.
-    shares_terminal = bool(sys.stdout and sys.stdout.isatty())
-    with Live(
-        console=console, auto_refresh=False, transient=True, redirect_stdout=shares_terminal
-    ) as live:
-        yield lambda progress: live.update(_draw(progress, time.monotonic() - began), refresh=True)
+    bars, guards = _Bars(console), {}
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and stream.isatty():
+            guards[name] = _GuardedStream(stream, bars)
+            setattr(sys, name, guards[name])
+    try:
+        yield lambda progress: bars.draw(_draw(progress, time.monotonic() - began))
+    finally:
+        bars.erase()
+        for name, guard in guards.items():
+            if getattr(sys, name) is guard:
+                setattr(sys, name, guard.stream)
+
+
+class _Bars:
+    """They make way for whatever is printed. rich's own way would rewrap it, and upset pdb."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._live: Live | None = None
+        self._is_mid_line = False
+        self._lock = threading.RLock()
+
+    def draw(self, picture: RenderableType) -> None:
+        with self._lock:
+            if self._is_mid_line:
+                return
+            if self._live is None:
+                self._live = Live(
+                    console=self._console,
+                    auto_refresh=False,
+                    transient=True,
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                )
+                self._live.start()
+            self._live.update(picture, refresh=True)
+
+    def erase(self) -> None:
+        with self._lock:
+            live, self._live = self._live, None
+            if live:
+                live.stop()
+
+    def write_above(self, stream: TextIO, text: str) -> int:
+        with self._lock:
+            self.erase()
+            self._is_mid_line = not text.endswith("\n") if text else self._is_mid_line
+            return stream.write(text)
+
+
+class _GuardedStream:
+    def __init__(self, stream: TextIO, bars: _Bars) -> None:
+        self.stream, self._bars = stream, bars
+
+    def write(self, text: str) -> int:
+        return self._bars.write_above(self.stream, text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 def _draw(progress: Progress, seconds: float) -> RenderableType:

@@ -51,3 +51,8 @@ def _is_in_debugger(thread: threading.Thread) -> bool:
     """pdb needs the terminal to itself."""
     frame = sys._current_frames().get(thread.ident or 0)
     return any(each.f_globals.get("__name__") == "bdb" for each, _ in traceback.walk_stack(frame))
+
+
+def shares_terminal_with_stdout() -> bool:
+    """If so, bars would be drawn over what other processes print."""
+    return all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))

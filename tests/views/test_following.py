@@ -1,8 +1,11 @@
 import io
 import os
 import pdb
+import pty
+import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -94,6 +97,35 @@ def test_the_bars_give_way_to_a_debugger(monkeypatch):
 
     Job(ONE_PAIR, stop).run("synchronous")
     assert "\x1b[?25h" in at_the_prompt[0]
+
+
+def test_what_a_task_prints_is_not_drawn_over(tmp_path):
+    (tmp_path / "script.py").write_text(
+        """import os, time, mr_dask, mr_dask.formats
+def mapper(key, value):
+    while not os.path.exists(__file__ + ".gate"):
+        time.sleep(0.01)
+    print("from the task")
+if __name__ == "__main__":
+    job = mr_dask.Job(mr_dask.formats.IterableInputFormat({1: 2}), mapper)
+    job.run("synchronous", progress=True)
+    job.run(workers=1, progress=True)"""
+    )
+    screen, terminal = pty.openpty()
+    shown = b""
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "script.py"], stdout=terminal, stderr=terminal
+    ):
+        os.close(terminal)
+        with open(screen, "rb", buffering=0) as stream, suppress(OSError):
+            while more := stream.read(4096):
+                shown += more
+                if b"0 of 1 task" in shown:
+                    (tmp_path / "script.py.gate").touch()
+    *befores, _ = shown.split(b"from the task")
+    assert len(befores) == 2
+    # The cursor is hidden for as long as there are bars.
+    assert all(0 <= each.rfind(b"\x1b[?25l") < each.rfind(b"\x1b[?25h") for each in befores)
 
 
 def test_workers_sizes_a_cluster_of_our_own():

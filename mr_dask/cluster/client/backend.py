@@ -82,7 +82,7 @@ class DaskBackend(Backend):
             dashboard=deployment.is_watched,
             fork_server=deployment.fork_server,
         )
-        self._log_policy = policy_of_this_process(deployment.stdout_is_data)
+        self._log_policy = policy_of_this_process(deployment.stdout_is_taken)
         self._logs = TaskLogs()
         self._closing = ExitStack()
         self._last_received = time.monotonic()

@@ -18,14 +18,14 @@ class Deployment:
 
     A cluster that is started for the run gets a dashboard if someone can see its link. With
     `local_workers`, one of that size is started even if there is a current client. Its tasks
-    print to our stdout, unless `stdout_is_data`.
+    print to our stdout, unless `stdout_is_taken` by results or by progress bars.
     """
 
     scheduler: Any = None
     workers: Sequence[str] | None = None
     is_watched: bool = False
     local_workers: int | None = None
-    stdout_is_data: bool = False
+    stdout_is_taken: bool = False
     fork_server: ForkServer = field(default_factory=ForkServer)
 
     def __post_init__(self) -> None:

@@ -40,7 +40,7 @@ class LogCapture:
             clients = policy.stdout, policy.stderr
             self.shared = {number for number, file in streams.items() if file in clients}
             # A script's tasks have always been able to print to its stdout.
-            self.leaves_stdout = streams[_STDOUT] == policy.stdout and not policy.stdout_is_data
+            self.leaves_stdout = streams[_STDOUT] == policy.stdout and not policy.stdout_is_taken
             with self._hooks_lock:
                 self._open.append(policy)
                 self._renew_hooks()
