@@ -1,5 +1,6 @@
 """pyarrow's filters, applied to folders, then to row groups, and then to rows."""
 
+import math
 import pickle
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from pyarrow.compute import Expression
 
 from mr_dask.core.errors import InputError, UsageError
 from mr_dask.core.showing import brief
+from mr_dask.formats.common.arrow_types import leaves, retyped
 from mr_dask.formats.parquet.hive import FolderColumn, folder_values
 
 Types: TypeAlias = Mapping[str, pyarrow.DataType]
@@ -50,15 +52,7 @@ class RowFilter:
 
         @cache
         def is_possible(*columns: tuple[str, FolderColumn]) -> bool:
-            values = folder_values(sample, dict(columns), "A file")
-            schema = pyarrow.schema({**self.types, **{n: v.type for n, v in values.items()}})
-            # A folder of another type than the sample's is for its own task to judge.
-            with suppress(*_MISFITS):
-                nothing = pyarrow.py_buffer(b"")
-                fragment = _FORMAT.make_fragment(nothing, partition_expression=_stating(values))
-                files = pyarrow.dataset.FileSystemDataset([fragment], schema, _FORMAT)
-                return bool(list(files.get_fragments(self.expression)))
-            return True
+            return self._may_match(folder_values(sample, dict(columns), "A file"))
 
         # A file's own column hides a folder's of the same name.
         tested = self.types.keys() - set(sample.names)
@@ -81,12 +75,34 @@ class RowFilter:
         with _explaining(path):
             _check_fits(self.expression, schema)
         fragment = _FORMAT.make_fragment(stream, partition_expression=_stating(constants))
-        return {group.id for group in fragment.subset(self.expression, schema).row_groups}
+        # Statistics leave NaN out, so going by them, as pyarrow does, would lose such rows.
+        if not any(self._nan_may_match(it) for it in stored if it.name in self.types):
+            fragment = fragment.subset(self.expression, schema)
+        return {group.id for group in fragment.row_groups}
+
+    def _nan_may_match(self, column: pyarrow.Field) -> bool:
+        if kinds.is_floating(column.type):
+            return self._may_match({column.name: pyarrow.scalar(math.nan).cast(column.type)})
+        return any(kinds.is_floating(it.type) for it in leaves(pyarrow.nulls(0, column.type)))
+
+    def _may_match(self, values: Values) -> bool:
+        """Whether a row with these values could, whatever its others are."""
+        schema = pyarrow.schema({**self.types, **{n: value.type for n, value in values.items()}})
+        # A value of an unexpected type is judged when its file is read.
+        with suppress(*_MISFITS):
+            nothing = pyarrow.py_buffer(b"")
+            fragment = _FORMAT.make_fragment(nothing, partition_expression=_stating(values))
+            files = pyarrow.dataset.FileSystemDataset([fragment], schema, _FORMAT)
+            return bool(list(files.get_fragments(self.expression)))
+        return True
 
     def apply(
         self, batch: pyarrow.RecordBatch, numbers: Sequence[int], path: str
     ) -> tuple[Sequence[int], pyarrow.RecordBatch]:
         """Of rows with consecutive numbers, those that match."""
+        fields = [it.with_type(retyped(it.type, _without_views)) for it in batch.schema]
+        if (schema := pyarrow.schema(fields, batch.schema.metadata)) != batch.schema:
+            batch = batch.cast(schema)
         columns = {
             name: batch[name] if name in batch.schema.names else pyarrow.nulls(len(batch), kind)
             for name, kind in self.types.items()
@@ -185,6 +201,13 @@ def _names_in(expression: Expression, known: Types) -> list[str]:
     if absent := missing(names):
         raise MissingColumnError(absent)
     return [name for name in names if missing([other for other in names if other != name])]
+
+
+def _without_views(kind: pyarrow.DataType) -> pyarrow.DataType:
+    """Arrow cannot pick rows from those."""
+    if kinds.is_string_view(kind):
+        return pyarrow.large_string()
+    return pyarrow.large_binary() if kinds.is_binary_view(kind) else kind
 
 
 def _check_fits(expression: Expression, schema: pyarrow.Schema) -> None:

@@ -25,7 +25,7 @@ class FastqInputFormat(FileInputFormat[str, tuple[str, str]]):
                 if not any(map(bytes.strip, lines)):
                     offset = stream.tell()
                     continue
-                name, letters, plus, qualities = (line.rstrip(b"\r\n") for line in lines)
+                name, letters, plus, qualities = map(bytes.rstrip, lines)
                 if not (name[:1] == b"@" and plus[:1] == b"+" and len(letters) == len(qualities)):
                     raise InputError(
                         f"{split.path}, byte {offset:,}: this is not a read of four lines.\n"

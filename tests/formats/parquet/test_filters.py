@@ -1,4 +1,5 @@
 import datetime
+import math
 
 import pyarrow
 import pyarrow.parquet
@@ -62,8 +63,11 @@ def test_folders_that_cannot_match_are_never_opened(years, filters):
     assert len(read_all(ParquetInputFormat(years, ["n"], filters=filters))) == 30
 
 
-def test_row_groups_that_cannot_match_are_never_read(tmp_path):
-    pyarrow.parquet.write_table(pyarrow.table({"n": range(300_000)}), tmp_path / "in", 10_000)
+@pytest.mark.parametrize("kind", ["int64", "float64"])
+def test_row_groups_that_cannot_match_are_never_read(tmp_path, kind):
+    pyarrow.parquet.write_table(
+        pyarrow.table({"n": pyarrow.array(range(300_000)).cast(kind)}), tmp_path / "in", 10_000
+    )
     source = ParquetInputFormat(tmp_path / "in", filters=[("n", "=", 123_456)])
     result = Job(source, num_reducers=0).run("synchronous")
     assert result.records == [(123_456, {"n": 123_456})]
@@ -83,6 +87,16 @@ def test_a_column_that_a_file_lacks_is_null(years):
     pyarrow.parquet.write_table(pyarrow.table({"m": [1]}), years / "year=2026/z.parquet")
     source = ParquetInputFormat(years, filters=field("n").is_null())
     assert values_of(source) == [{"m": 1, "year": 2026}]
+
+
+@pytest.mark.parametrize("group_size", [1, 2, 4])
+def test_statistics_never_hide_a_nan(tmp_path, group_size):
+    words = pyarrow.array("abcd", pyarrow.string_view())
+    table = pyarrow.table({"x": [1.0, math.nan, 1.0, 9.0], "word": words})
+    pyarrow.parquet.write_table(table, tmp_path / "in", group_size)
+    for filters, kept in [([("x", "!=", 1)], "bd"), (field("x").is_nan(), "b")]:
+        rows = values_of(ParquetInputFormat(tmp_path / "in", filters=filters))
+        assert [row["word"] for row in rows] == list(kept)
 
 
 def test_a_checkpoint_tells_one_filter_from_another(years, tmp_path_factory):
