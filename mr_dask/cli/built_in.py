@@ -21,8 +21,9 @@ BUILT_IN_JOBS = ("wordcount", "grep", "sort")
 
 def built_in_parts(name: str, pattern: str | None, reading: InputOptions) -> dict[str, Any]:
     """The arguments of Job that make it this one."""
-    is_keyed = reading.input_format in KEYED_FORMATS
-    is_text = reading.input_format in (None, "text", "nline")
+    records = reading.inner or reading.input_format
+    is_keyed = records in KEYED_FORMATS
+    is_text = records in (None, "text", "nline")
     if name == "wordcount":
         mapper = count_words if is_text else _OnLines(count_words)
         return {"mapper": mapper, "combiner": Sum(), "reducer": Sum()}

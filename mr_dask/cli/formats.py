@@ -4,8 +4,10 @@ import codecs
 import inspect
 import json
 import os.path
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -27,11 +29,14 @@ _CLASS_PREFIXES = {
     "fixed": "FixedLength",
     "whole": "WholeFile",
     "jsonl": "JsonLines",
+    "jsonarray": "JsonArray",
     "sequence": "SequenceFile",
 }
 _CODEC_SUFFIXES = set(map(suffix_of, CODEC_NAMES))
 _BINARY_SUFFIXES = {".seq": "sequence", ".parquet": "parquet", ".avro": "avro", ".pairs": "pairs"}
 _SUFFIXES = _BINARY_SUFFIXES | {".csv": "csv", ".jsonl": "jsonl"}
+_INPUT_ONLY_SUFFIXES = {".orc": "orc", ".arrow": "arrow", ".feather": "arrow"}
+_TEST = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>|\snot in\s|\sin\s)\s*(.*?)\s*")
 
 
 def build_input(
@@ -39,10 +44,7 @@ def build_input(
 ) -> InputFormat[Any, Any]:
     if not paths:
         raise UsageError("The job has no input.\nGive a file, folder or glob with --input.")
-    name = reading.input_format or "text"
-    kind = _format_class(name, "InputFormat")
-    if name == "fixed" and reading.record_length is None:
-        raise UsageError("The fixed format needs its records' size.\nGive --record-length.")
+    kind = _input_class(reading.input_format or "text", reading)
     built: InputFormat[Any, Any] = kind(list(paths), **input_arguments(kind, reading, splitting))
     return formats.CombineFileInputFormat(built) if splitting.combine else built
 
@@ -66,8 +68,21 @@ def build_output(
 
 
 def input_arguments(kind: type, reading: InputOptions, splitting: SplitOptions) -> dict[str, Any]:
-    options = given(reading) | given(splitting)
-    return _arguments(kind, options, "--input-format", ignored=("input_format", "combine"))
+    options, ignored = given(reading) | given(splitting), ("input_format", "combine")
+    if not (reading.inner and issubclass(kind, formats.ArchiveInputFormat)):
+        return _arguments(kind, options, "--input-format", ignored)
+    # Whatever the archive has no use for is meant for its members.
+    inner, own = _input_class(reading.inner, reading), parameter_names(kind)
+    maker = partial(inner, **_arguments(inner, options, "--inner", (*ignored, *own)))
+    return _arguments(kind, options, "", [*options.keys() - own]) | {"inner": maker}
+
+
+def _input_class(name: str, reading: InputOptions) -> Any:
+    if name == "fixed" and reading.record_length is None:
+        raise UsageError("The fixed format needs its records' size.\nGive --record-length.")
+    if name == "xml" and reading.tag is None:
+        raise UsageError("The xml format needs its records' element.\nGive its name with --tag.")
+    return _format_class(name, "InputFormat")
 
 
 def output_arguments(
@@ -90,7 +105,7 @@ def format_of(path: str) -> Any:
 
 def binary_format_of(path: str) -> Any:
     """The name of the format that a path's suffix stands for, unless that is a kind of text."""
-    return _BINARY_SUFFIXES.get(_suffix_within_codec(path))
+    return (_BINARY_SUFFIXES | _INPUT_ONLY_SUFFIXES).get(_suffix_within_codec(path))
 
 
 def with_evident_format(paths: Sequence[str] | None, reading: InputOptions) -> InputOptions:
@@ -176,12 +191,29 @@ def _names(text: str) -> list[str]:
     return text.split(",")
 
 
+def _test(text: str) -> tuple[str, str, Any]:
+    """Values stay text, which the format reads as each column's own type."""
+    if not (found := _TEST.fullmatch(text)):
+        raise UsageError(
+            f"--filter cannot be {text!r}.\nWrite it as 'year>=2026' or 'city in Oslo,Lima'."
+        )
+    name, how, value = found[1], found[2].strip(), found[3]
+    if not how.endswith("in"):
+        return name, how, _unquoted(value)
+    return name, how, [_unquoted(each.strip()) for each in _names(_unquoted(value, "()", "[]"))]
+
+
+def _unquoted(text: str, *pairs: str) -> str:
+    return text[1:-1] if text[1:] and text[0] + text[-1] in (pairs or ("''", '""')) else text
+
+
 _CONVERSIONS: Mapping[str, Callable[[Any], Any]] = {
     "columns": _names,
     "compression": _or_none,
     "delimiter": _unescape,
     "encoding": _or_none,
     "escape": _mark,
+    "filters": lambda texts: list(map(_test, texts)),
     "header": lambda no_header: not no_header,
     "partition_by": lambda text: _names(text) if "," in text else text,
     "quote": _mark,

@@ -15,7 +15,7 @@ from mr_dask.core.errors import UsageError
 
 InputFormatName: TypeAlias = Literal[
     "text", "keyvalue", "nline", "fixed", "whole", "csv", "jsonl", "sequence", "parquet", "avro",
-    "pairs",
+    "pairs", "jsonarray", "xml", "warc", "archive", "orc", "arrow",
 ]  # fmt: skip
 OutputFormatName: TypeAlias = Literal[
     "text", "csv", "jsonl", "sequence", "parquet", "avro", "pairs", "null"
@@ -77,7 +77,8 @@ class InputOptions:
         _input(
             "--input-format",
             "NAME",
-            "text, keyvalue, nline, fixed, whole, csv, jsonl, sequence, parquet, avro or pairs.",
+            "text, keyvalue, nline, fixed, whole, csv, jsonl, jsonarray, xml, warc, archive, "
+            "sequence, parquet, orc, arrow, avro or pairs.",
         ),
     ] = None
     recursive: Annotated[bool, _input("--recursive -r", "", "Read subfolders too.")] = False
@@ -93,6 +94,9 @@ class InputOptions:
     delimiter: Annotated[
         str | None,
         _input("--delimiter", "TEXT", r"Between records of text, or cells of CSV. \t is a tab."),
+    ] = None
+    record_start: Annotated[
+        str | None, _input("--record-start", "REGEX", "text: how a record's first line begins.")
     ] = None
     separator: Annotated[
         str | None, _input("--separator", "TEXT", "keyvalue: between the key and the value.")
@@ -117,7 +121,18 @@ class InputOptions:
         bool, _input("--strip-spaces", "", "csv: drop the spaces around cells.")
     ] = False
     columns: Annotated[
-        str | None, _input("--columns", "A,B", "parquet: the only columns to read.")
+        str | None, _input("--columns", "A,B", "parquet, orc, arrow: the only columns to read.")
+    ] = None
+    filters: Annotated[
+        list[str] | None,
+        _input("--filter", "TEST", "parquet: rows to keep, as in 'year>=2026'. Repeat for 'and'."),
+    ] = None
+    tag: Annotated[str | None, _input("--tag", "NAME", "xml: the element that is a record.")] = None
+    members: Annotated[
+        str | None, _input("--members", "GLOB", "archive: the only members to read.")
+    ] = None
+    inner: Annotated[
+        InputFormatName | None, _input("--inner", "NAME", "archive: the format of its members.")
     ] = None
     storage_options: Annotated[
         list[str] | None,
@@ -253,7 +268,7 @@ def given(group: Any) -> dict[str, Any]:
 
 def flag_of(field: str) -> str:
     """How the command line spells a field of one of these groups."""
-    field = {"storage_options": "storage_option"}.get(field, field)
+    field = {"filters": "filter", "storage_options": "storage_option"}.get(field, field)
     return "--" + field.replace("_", "-")
 
 

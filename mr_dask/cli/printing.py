@@ -26,6 +26,8 @@ _LONGEST_HEADER = MIB
 
 def print_files(paths: Sequence[str], reading: InputOptions) -> None:
     listing = InputOptions(**{name: getattr(reading, name) for name in _LISTING_OPTIONS})
+    if reading.input_format == "archive":  # It alone knows suffixes such as .tgz.
+        listing = replace(listing, input_format="archive")
     lister: Any = build_input(paths, listing, SplitOptions())
     files = [lister._complete(file) for file in lister.list_files()]
     wants_records = given(reading).keys() - {*_LISTING_OPTIONS, "no_header"}
@@ -47,7 +49,8 @@ def print_files(paths: Sequence[str], reading: InputOptions) -> None:
         name = name or format_of(file.path)
         reader = build_input(paths, replace(reading, input_format=name), SplitOptions())
         pairs = _records(reader, file)
-        print_pairs(pairs if name in KEYED_FORMATS else ((None, value) for _, value in pairs))
+        is_keyed = (reading.inner or name) in KEYED_FORMATS
+        print_pairs(pairs if is_keyed else ((None, value) for _, value in pairs))
 
 
 def _safe_binary_format(file: FileStatus) -> Any:
