@@ -227,6 +227,15 @@ class JobOptions:
             "Give idle cores part of a running task. Default: if it keeps no state.",
         ),
     ] = None
+    mapper_threads: Annotated[
+        int | None, _job("--mapper-threads", "N", "Calls at once, for a mapper that waits.", min=1)
+    ] = None
+    resources: Annotated[
+        list[str] | None, _job("--resource", "NAME=N", "What each task needs of its worker.")
+    ] = None
+    side_outputs: Annotated[
+        list[str] | None, _job("--side-output", "NAME=PATH", "A folder for task_context().write().")
+    ] = None
 
 
 @dataclass(frozen=True)
