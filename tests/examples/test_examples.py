@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mr_dask import Job
-from mr_dask.examples import pagerank, wordcount_batch
+from mr_dask.examples import join, pagerank, wordcount_batch
 
 TEXT = "the cat\n  The\u00a0dog\x1fsat \n\nthe end"
 
@@ -98,6 +98,17 @@ def test_the_join_keeps_the_orders_of_known_customers(run_example):
     }
     joined = run_example("join", "customers", "orders", files=files)
     assert joined == ["Ann\tpen", "Bo\ttea", "Bo\tcup"]
+
+
+def test_the_join_pairs_an_order_with_every_name_and_counts_the_unmatched(tmp_path):
+    (tmp_path / "customers").write_text("id,name\n1,Ann\n1,Al\n2,\n")
+    (tmp_path / "orders").write_text("customer,item\n2,tea\n1,pen\n9,jam\n1,cup\n")
+    result = join.join(*(str(tmp_path / name) for name in ("customers", "orders", "out"))).run(
+        "synchronous"
+    )
+    assert result.counters["UNMATCHED_ORDERS"] == 1
+    lines = "Ann\tpen\nAl\tpen\nAnn\tcup\nAl\tcup\n\ttea\n"
+    assert (tmp_path / "out/part-r-00000").read_text() == lines
 
 
 def test_pagerank_equals_the_power_iteration(run_example):
