@@ -52,8 +52,9 @@ def overall_verdict(result: JobHistory) -> Finding:
         return Finding(
             "Mostly waiting",
             f"The tasks computed for only {cpu / total_seconds(pieces):.0%} of their time.",
-            "If they wait for storage or a service, add workers. If the machines are busy with "
-            "other work, free them. The time of external commands counts as waiting.",
+            "If they wait for storage or a service, add workers or mapper_threads. If the machines "
+            "are busy with other work, free them. The time of external commands, and of mapper "
+            "threads, counts as waiting.",
         )
     phase = max(phases, key=phases.__getitem__)
     remedies = {
