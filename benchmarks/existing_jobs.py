@@ -11,6 +11,8 @@ from benchmarks.processes import run_process
 
 # Of the dictionary, which has 40 MB.
 _COPIES = 2.5
+# Unbuffered, mrjob would make two system calls for each pair.
+_PYTHON = "env", "-u", "PYTHONUNBUFFERED", sys.executable
 
 
 def mrjob(bench: Bench) -> None:
@@ -29,7 +31,7 @@ def mrjob(bench: Bench) -> None:
 
     def trial(command) -> float:
         with bench.folder() as folder:
-            seconds = run_process([sys.executable, *command(folder / "output")], folder).seconds
+            seconds = run_process([*_PYTHON, *command(folder / "output")], folder).seconds
             digests.append(answers.in_any_order(folder / "output"))
         answers.expect(digests[-1], digests[0], "The output, against that of mrjob")
         return seconds

@@ -24,8 +24,8 @@ class StreamingOptions:
     hadoop_part_names: Annotated[
         bool, _option("--hadoop-part-names", "", "Write part-00000, not part-r-00000.")
     ] = False
-    allow_unknown_settings: Annotated[
-        bool, _option("--allow-unknown-settings", "", "Only pass them to the commands.")
+    allow_any_setting: Annotated[
+        bool, _option("--allow-any-setting", "", "Pass unknown -D settings on.")
     ] = False
     storage_options: Annotated[
         list[str] | None,
@@ -125,5 +125,5 @@ def _own_options(splitting: SplitOptions, details: StreamingOptions) -> OwnOptio
         combine=splitting.combine,
         overwrite=details.overwrite,
         hadoop_part_names=details.hadoop_part_names,
-        allow_unknown_settings=details.allow_unknown_settings,
+        allow_any_setting=details.allow_any_setting,
     )

@@ -74,7 +74,7 @@ class OwnOptions:
     combine: bool = False
     overwrite: bool = False
     hadoop_part_names: bool = False
-    allow_unknown_settings: bool = False
+    allow_any_setting: bool = False
 
 
 def split_paths(given: str) -> list[str]:

@@ -130,7 +130,7 @@ class Configuration:
         if lacking:
             raise UsageError(
                 f"Not supported, and could change the result: -D {', -D '.join(lacking)}.\n"
-                "If the job does not depend on it, leave it out or add --allow-unknown-settings."
+                "If the job does not depend on it, leave it out or add --allow-any-setting."
             )
 
     def _cannot_be(self, name: str, remedy: str) -> UsageError:

@@ -51,7 +51,7 @@ def streaming_job(arguments: Arguments, own: OwnOptions | None = None) -> Iterat
         shipment = Shipment(Path(staging), storage.of)
         _ship(arguments, shipment)
         job = _build(arguments, configuration, own, storage, shipment)
-        if not own.allow_unknown_settings:
+        if not own.allow_any_setting:
             configuration.refuse_unread()
         yield replace(job, **own.running)
 

@@ -39,13 +39,14 @@ def test_hadoops_names_follow_the_tasks_when_a_checkpoint_is_reused(parts):
     assert (names(), written) == (["part-00000", "part-00001"], [b"0\ta\n", b"0\tb\n"])
 
 
-def test_a_divided_command_writes_the_same_lazy_part(parts, threads, monkeypatch):  # noqa: F811
+def test_a_divided_command_writes_the_same_lazy_part(streaming, parts, threads, monkeypatch):  # noqa: F811
     data = b"".join(b"%04d\n" % number for number in range(400))
     line = "-mapper cat -reducer 'sed -n /^03/p' -lazyOutput --hadoop-part-names --overwrite"
     whole = parts(line, data)
     divide_at_random(monkeypatch, 1)
     scheduler = f"--scheduler {threads.scheduler.address}"
-    assert parts(f"{line} --divide", data, scheduler=scheduler) == whole
+    assert "TASK_DIVISIONS" in streaming(f"{line} --divide", data, scheduler=scheduler).err
+    assert [Path("out/part-00000").read_bytes()] == whole
 
 
 def test_a_detached_job_outlives_its_staged_files(streaming, threads):  # noqa: F811

@@ -119,8 +119,8 @@ def test_commas_part_signed_urls_from_each_other_and_from_local_files(parts, htt
 
 def test_a_flag_passes_unknown_settings_to_the_commands(streaming, parts):
     line = "-D mapreduce.odd=7 -mapper 'printenv mapreduce_odd'"
-    assert "--allow-unknown-settings" in streaming(line).err
-    assert parts(f"{line} --allow-unknown-settings") == [b"7\t\n"]
+    assert "--allow-any-setting" in streaming(line).err
+    assert parts(f"{line} --allow-any-setting") == [b"7\t\n"]
 
 
 def test_the_options_that_a_summary_advises_work(parts):
