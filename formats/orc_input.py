@@ -40,7 +40,9 @@ class OrcInputFormat(ColumnarInputFormat):
         self, split: ColumnarSplit, stream: BinaryIO, attempt: Attempt
     ) -> tuple[ColumnarFile, Sequence[RowGroup]]:
         file = _OrcFile(stream)
-        return file, [stripe for stripe, middle in file.stripes if split.owns(middle)]
+        # Some split has to meet a stripe that damage has put beyond the end.
+        end = split.file.length
+        return file, [stripe for stripe, middle in file.stripes if split.owns(min(middle, end))]
 
 
 class _OrcFile:

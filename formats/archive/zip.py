@@ -23,6 +23,7 @@ from mr_dask.storage.codecs.decoders import PIECE_SIZE, DecodeError, Source
 _KIND = "a zip archive"
 _ENCRYPTED, _LZMA_HAS_END_MARK, _NAME_IS_UTF8 = 0x1, 0x2, 0x800
 _UNIX = 3
+_MANY = 0xFFFF
 _FAULTS = (zipfile.BadZipFile, DecodeError, EOFError, NotImplementedError, ValueError)
 
 
@@ -32,10 +33,18 @@ def zip_members(
     """In the order stored. None stands for a folder or a symbolic link."""
     try:
         archive = zipfile.ZipFile(stream)
+        # One wrong length in the list makes zipfile pass over the members after it. It does not
+        # look at their stated number, which some writers let wrap round at 16 bits.
+        stated = zipfile._EndRecData(stream)[zipfile._ECD_ENTRIES_TOTAL]  # type: ignore[attr-defined]
+        if stated != _MANY and (stated - len(archive.infolist())) % (_MANY + 1):
+            raise DecodeError(f"it lists {len(archive.infolist()):,} of {stated:,} members")
     except _FAULTS as error:
         raise damaged(path, None, _KIND, f"it is cut off or damaged ({error})") from None
-    end = 0
-    for info in sorted(archive.infolist(), key=attrgetter("header_offset")):
+    end, infos = 0, sorted(archive.infolist(), key=attrgetter("header_offset"))
+    # No split would own it.
+    if infos and infos[-1].header_offset >= archive.start_dir:
+        raise damaged(path, None, _KIND, f"{infos[-1].filename!r} is listed beyond its end")
+    for info in infos:
         # Members that share their bytes make a small archive expand as its square.
         if info.header_offset < end:
             raise damaged(

@@ -138,6 +138,14 @@ def test_damage_inside_an_archive_fails(tmp_path):
     content = zip_of(files, zipfile.ZIP_STORED).replace(b"content", b"c0ntent")
     with pytest.raises(InputError, match="'second': its size or checksum"):
         read_skipping(ArchiveInputFormat(written(tmp_path / "in.zip", content)))
+    listing = bytearray(zip_of(files))
+    listing[listing.index(b"PK\1\2") + 32] = 99  # The length of the first member's comment.
+    with pytest.raises(InputError, match="lists 1 of 2 members"):
+        read_skipping(ArchiveInputFormat(written(tmp_path / "in.zip", listing)))
+    listing = bytearray(zip_of(files))
+    listing[listing.index(b"PK\1\2") + 44] = 1  # A high byte of the first member's offset.
+    with pytest.raises(InputError, match="'first' is listed beyond"):
+        read_skipping(ArchiveInputFormat(written(tmp_path / "in.zip", listing), block_size=99))
     endless = tarfile.TarInfo()
     endless.type, endless.size = tarfile.GNUTYPE_LONGNAME, 1 << 32
     with pytest.raises(InputError, match="impossible length"):
