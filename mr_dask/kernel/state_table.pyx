@@ -5,10 +5,16 @@ of rows at a time: all the keys' numbers first, and then each aggregator's state
 """
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
+from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
-from mr_dask.kernel.buffers cimport Buffer, copy_bytes, prefetch, same_key, span, table_hash
+from mr_dask.kernel.buffers cimport (
+    Buffer, PyUnicode_IS_COMPACT_ASCII, Span, ascii_span, copy_bytes, prefetch, same_key, span,
+    table_hash,
+)
 from mr_dask.kernel.calls cimport Calls
 from mr_dask.kernel.columns cimport DATETIMES, INTEGERS, STRINGS, Column
 from mr_dask.kernel.keys cimport STR, get_key, put_key
@@ -16,10 +22,14 @@ from mr_dask.kernel.states cimport States, stir
 
 from mr_dask.kernel.collector import pair_too_large
 
+cdef extern from "buffers.h" namespace "mr_dask":
+    uint64_t load_word(const uint8_t* start, size_t count)
+
 cdef enum:
     BLOCK_ROWS = 256
     BLOCK_BYTES = 16384
-    RECENT_BITS = 11
+    RECENT_BITS = 13
+    SHORT_TEXT = 16
     # A small table is kept emptier, since a second probe is a branch that cannot be predicted.
     SPARSE_SLOTS = 1 << 15
     # Its record, which a vector may hold twice over, and up to six slots while the table grows.
@@ -35,13 +45,12 @@ cdef struct Key:
     size_t start
     uint32_t order_size, shape_size
 
-# A key that a column held as one word, which can so be numbered again without being encoded.
+# A key that a column held in two words at most, and can so be numbered again without encoding.
 cdef struct Recent:
-    int64_t word
-    uint64_t digest_term
+    uint64_t word, second_word, digest_term
     uint32_t number
-    # 0 if there is none, since that kind is not held as words.
-    uint32_t kind
+    # Its column's kind, and for text its size. 0 in an unused entry.
+    uint32_t form
 
 
 @cython.final
@@ -115,8 +124,11 @@ cdef class StateTable:
             raise pair_too_large(self.max_key_size) from None
         return 0
 
-    cdef inline bint is_full(self) except -1:
-        cdef size_t size = 2 * self.arena.size() + BYTES_PER_KEY * self.keys.size()
+    cdef inline size_t size_of_keys(self) noexcept:
+        return 2 * self.arena.size() + BYTES_PER_KEY * self.keys.size()
+
+    cdef bint is_full(self) except -1:
+        cdef size_t size = self.size_of_keys()
         for states in self.columns:
             size += (<States>states).size
         return size > self.budget
@@ -125,26 +137,43 @@ cdef class StateTable:
         cdef tuple pair
         cdef Key key
         cdef uint32_t number, hashed
-        while not self.is_full():
+        cdef size_t size = 0
+        cdef Py_ssize_t at, width = len(self.columns)
+        cdef PyObject* states
+        while size + self.size_of_keys() <= self.budget:
             pair = pairs.next_pair()
             if pair is None:
                 return True
             self.block.truncate(0)
-            put_key(pair[0], self.block, self.shape, 0)
-            key = self.end_key(0)
+            self.write_key(<object>PyTuple_GET_ITEM(pair, 0), &key)
             hashed = self.hash_of(key)
             number = self.number_of(key, hashed)
             self.keys_digest = stir(self.keys_digest, self.digest_term(key, hashed))
             self.pairs += 1
-            value = pair[1]
-            for states in self.columns:
-                (<States>states).add(number, value)
+            size = 0
+            for at in range(width):
+                states = PyList_GET_ITEM(self.columns, at)
+                (<States>states).add(number, <object>PyTuple_GET_ITEM(pair, 1))
+                size += (<States>states).size
         return False
+
+    cdef inline int write_key(self, object key, Key* written) except -1:
+        cdef Span text
+        cdef uint8_t* to
+        if type(key) is not str or not PyUnicode_IS_COMPACT_ASCII(key):
+            put_key(key, self.block, self.shape, 0)
+            return self.end_key(0, written)
+        text = ascii_span(key)
+        to = self.block.extend(1 + text.size)
+        to[0] = STR
+        copy_bytes(to + 1, text.data, text.size)
+        written[0] = Key(0, 1 + text.size, 0)
+        return 0
 
     cdef size_t take_block(self, Column keys, Column values, size_t first, size_t count) except 0:
         cdef uint32_t[BLOCK_ROWS] numbers
-        if INTEGERS <= keys.kind <= DATETIMES and keys.validity == NULL:
-            count = self.number_words(keys, first, count, numbers)
+        if are_short(keys, first, count):
+            count = self.number_short_keys(keys, first, count, numbers)
         else:
             count = self.number_keys(keys, first, count, numbers)
         self.pairs += count
@@ -152,26 +181,35 @@ cdef class StateTable:
             (<States>states).add_rows(numbers, values, first, count)
         return count
 
-    cdef size_t number_words(
+    cdef size_t number_short_keys(
         self, Column column, size_t first, size_t count, uint32_t* numbers
     ) except 0:
-        """As number_keys, for those that are one word each."""
+        """As number_keys, but it looks among the recent ones first."""
         cdef const int64_t* words = column.words + first
-        cdef uint64_t digest = self.keys_digest
-        cdef uint32_t hashed, kind = column.kind
+        cdef const uint8_t* text = column.text
+        cdef uint64_t word, second_word = 0, digest = self.keys_digest
+        cdef uint32_t hashed, form = column.kind
+        cdef bint is_text = column.kind == STRINGS
         cdef Recent* recent
-        cdef size_t at
+        cdef size_t at, size
         cdef Key key
         cdef bint is_full = False
         self.recent.resize(1 << RECENT_BITS)
+        cdef Recent* recents = self.recent.data()
         for at in range(count):
-            recent = &self.recent[stir(0, words[at]) >> (64 - RECENT_BITS)]
-            if recent.word != words[at] or recent.kind != kind:
+            word = words[at]
+            if is_text:
+                size = words[at + 1] - words[at]
+                word = load_word(text + words[at], size)
+                second_word = load_word(text + words[at] + 8, max(size, <size_t>8) - 8)
+                form = (size + 1) << 8
+            recent = recents + (stir(stir(0, word), second_word) >> (64 - RECENT_BITS))
+            if (recent.word ^ word) | (recent.second_word ^ second_word) | (recent.form ^ form):
                 self.block.truncate(0)
                 self.write_keys(column, first + at, 1, &key)
                 hashed = self.hash_of(key)
                 recent.number = self.number_of(key, hashed)
-                recent.word, recent.kind = words[at], kind
+                recent.word, recent.second_word, recent.form = word, second_word, form
                 recent.digest_term = self.digest_term(key, hashed)
                 is_full = self.is_full()
             numbers[at] = recent.number
@@ -214,7 +252,7 @@ cdef class StateTable:
         while count < most and self.block.size() < BLOCK_BYTES:
             start = self.block.size()
             column.write_key(first + count, self.block, self.shape, 0)
-            keys[count] = self.end_key(start)
+            self.end_key(start, keys + count)
             count += 1
         return count
 
@@ -234,15 +272,16 @@ cdef class StateTable:
             start += 1 + size
         return count
 
-    cdef inline Key end_key(self, size_t start) except *:
-        """The key that was just written to the block, once its shape has followed it there."""
+    cdef inline int end_key(self, size_t start, Key* written) except -1:
+        """Its shape follows the key that was just written to the block."""
         cdef size_t size = self.shape.size()
         cdef size_t order_size = self.block.size() - start
         while size and self.shape.data()[size - 1] == 0:
             size -= 1
         self.block.append(self.shape.data(), size)
         self.shape.truncate(0)
-        return Key(start, order_size, size)
+        written[0] = Key(start, order_size, size)
+        return 0
 
     cdef inline uint32_t hash_of(self, Key key) noexcept:
         return table_hash(self.block.data() + key.start, key.order_size)
@@ -288,3 +327,17 @@ cdef class StateTable:
                     place = (place + 1) & self.slot_mask
                 self.slots[place] = slot
         return 0
+
+
+cdef bint are_short(Column keys, size_t first, size_t count) noexcept:
+    """Whether each of these rows is a number or a time, or text that loads as two words."""
+    cdef const int64_t* offsets
+    cdef size_t at
+    if keys.validity != NULL or keys.kind != STRINGS:
+        return keys.validity == NULL and INTEGERS <= keys.kind <= DATETIMES
+    offsets = keys.words + first
+    for at in range(count):
+        if offsets[at + 1] - offsets[at] > SHORT_TEXT:
+            return False
+    # A load must not pass the end of the column's text.
+    return offsets[count - 1] + SHORT_TEXT <= keys.words[keys.length]

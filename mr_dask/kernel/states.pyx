@@ -55,6 +55,8 @@ cdef class States:
         return state.pack()
 
     cdef int add(self, uint32_t group, object value) except -1:
+        if self.field is None:
+            return add_item(self, group, value)
         return add_item(self, group, self.item_of(value))
 
     cdef int add_rows(self, uint32_t* groups, Column values, size_t first, size_t count) except -1:

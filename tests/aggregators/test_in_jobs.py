@@ -27,7 +27,7 @@ from mr_dask import (
     UsageError,
     batch_mapper,
 )
-from mr_dask.formats import IterableInputFormat, ParquetOutputFormat, TextInputFormat
+from mr_dask.formats import IterableInputFormat, Join, ParquetOutputFormat, TextInputFormat
 
 ROWS = [(number % 7, {"ms": number / 10, "user": number % 11}) for number in range(400)]
 SUMMARY = Aggregate(n=Count(), ms=Mean("ms"), top=TopK(2, "user"), p=Quantiles([0.5], "ms"))
@@ -105,6 +105,14 @@ def test_a_chain_can_aggregate_twice_and_in_total_order():
     assert counts.run("synchronous").records == [(0, 58), *((key, 57) for key in range(1, 7))]
     found = records(counts, lambda key, n: [(None, (key, n))], TopK(2, 1))
     assert found == [(None, [(0, 58), (1, 57)])]
+
+
+def test_a_join_is_aggregated_from_threads_in_a_preview_and_into_a_data_frame():
+    joined = Join(source(ROWS), source([(key, "odd" if key % 2 else "even") for key in range(7)]))
+    job = Job(joined, lambda _, both: [both[::-1]], Aggregate(n=Count("ms")), mapper_threads=2)
+    table = job.run("synchronous").to_pandas()
+    assert table.to_dict("list") == {"key": ["even", "odd"], "n": [229, 171]}
+    assert job.preview().records == [("even", {"n": 229}), ("odd", {"n": 171})]
 
 
 def test_a_skipped_record_adds_nothing():
