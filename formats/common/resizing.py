@@ -5,38 +5,70 @@ from dataclasses import dataclass
 
 import pyarrow
 
-from mr_dask.core.attempt import Attempt
+from mr_dask.core.context import TaskContext, attempt_of
 
 
 @dataclass(frozen=True)
 class _Slice:
-    """`rows` begin at row `first` of a reader's batch, whose rows `row_offset` places."""
+    """`rows` begin at row `first` of a reader's batch, whose rows `row_offset` places in `path`."""
 
     rows: pyarrow.RecordBatch
     first: int
+    path: str | None
     row_offset: Callable[[int], int | None] | None
 
 
+@dataclass(frozen=True)
+class RowPlaces:
+    """The `row_offset` of a batch whose rows may be from several files."""
+
+    slices: Sequence[_Slice]
+
+    def __call__(self, row: int) -> int | None:
+        each, row = self._find(row)
+        return each.row_offset(each.first + row) if each.row_offset else None
+
+    def path_of(self, row: int) -> str | None:
+        return self._find(row)[0].path
+
+    def _find(self, row: int) -> tuple[_Slice, int]:
+        for each in self.slices:
+            if row < len(each.rows):
+                break
+            row -= len(each.rows)
+        return each, row
+
+
 def resized(
-    batches: Iterable[pyarrow.RecordBatch], size: int, attempt: Attempt
+    batches: Iterable[pyarrow.RecordBatch], size: int, context: TaskContext
 ) -> Iterator[pyarrow.RecordBatch]:
     """A batch is shorter only at the end, or before a column that takes another type."""
     held: list[_Slice] = []
     count, schema = 0, pyarrow.schema([])
     for batch in batches:
-        row_offset, first = attempt.row_offset, 0
+        row_offset, first = attempt_of(context).row_offset, 0
         if count and not _can_share(schema, batch.schema):
-            yield _joined(held, attempt)
+            yield from _give(held, context)
             held, count = [], 0
         while first < len(batch):
-            held.append(_Slice(rows := batch.slice(first, size - count), first, row_offset))
+            rows = batch.slice(first, size - count)
+            held.append(_Slice(rows, first, context.path, row_offset))
             schema = _unified([schema, batch.schema]) if count else batch.schema
             first, count = first + len(rows), count + len(rows)
             if count == size:
-                yield _joined(held, attempt)
+                yield from _give(held, context)
                 held, count = [], 0
     if held:
-        yield _joined(held, attempt)
+        yield from _give(held, context)
+
+
+def _give(slices: Sequence[_Slice], context: TaskContext) -> Iterator[pyarrow.RecordBatch]:
+    """The reader may have moved on to another file."""
+    readers_path, paths = context.path, {each.path for each in slices}
+    context.path = paths.pop() if len(paths) == 1 else None
+    attempt_of(context).row_offset = RowPlaces(slices)
+    yield _joined([each.rows for each in slices])
+    context.path = readers_path
 
 
 def _unified(schemas: Sequence[pyarrow.Schema]) -> pyarrow.Schema:
@@ -50,17 +82,8 @@ def _can_share(one: pyarrow.Schema, other: pyarrow.Schema) -> bool:
         return False
 
 
-def _joined(slices: Sequence[_Slice], attempt: Attempt) -> pyarrow.RecordBatch:
-    def row_offset(row: int) -> int | None:
-        for each in slices:
-            if row < len(each.rows):
-                break
-            row -= len(each.rows)
-        return each.row_offset(each.first + row) if each.row_offset else None
-
-    attempt.row_offset = row_offset
-    if len(slices) == 1:
-        return slices[0].rows
-    tables = [pyarrow.table(each.rows) for each in slices]
-    whole = pyarrow.concat_tables(tables, promote_options="permissive")
+def _joined(batches: Sequence[pyarrow.RecordBatch]) -> pyarrow.RecordBatch:
+    if len(batches) == 1:
+        return batches[0]
+    whole = pyarrow.concat_tables(map(pyarrow.table, batches), promote_options="permissive")
     return pyarrow.concat_batches(whole.to_batches())

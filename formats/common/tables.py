@@ -52,6 +52,14 @@ def as_table(data: Any) -> pyarrow.Table:
 def _from_pandas(frame: Any) -> pyarrow.Table:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
+    for name, kind in frame.dtypes.items():
+        # Arrow would give a period as its ordinal.
+        held = kind.categories.dtype if kind.name == "category" else kind
+        if held.name.startswith(("period", "interval")):
+            raise UsageError(
+                f"The column {name!r} is of pandas' type {held}, which Arrow has no values for.\n"
+                "Convert it first, as with astype(str)."
+            )
     if frame.columns.empty:  # Arrow would lose the rows.
         rows = pyarrow.array([{}] * len(frame), pyarrow.struct([]))
         return pyarrow.Table.from_batches([pyarrow.RecordBatch.from_struct_array(rows)])

@@ -122,7 +122,7 @@ class TaskContext:
             known = ", ".join(sorted(self._step.side_outputs)) or "none"
             raise UsageError(
                 f"The job has no side output named {brief(name)} (it has: {known}).\n"
-                "Add it with Job(side_outputs={name: format})."
+                "Add it with Job(side_outputs={name: format}). In a Join, make the side such a job."
             )
         self._step.side_outputs[name]((key, value))
 

@@ -47,6 +47,7 @@ def skipping_rows(
     row_offset: Callable[[int], int | None] | None,
 ) -> Iterator[T]:
     """A batch that fails is halved until the rows to blame stand alone."""
+    from mr_dask.formats.common.resizing import RowPlaces
 
     def map_or_halve(first: int, count: int) -> Iterator[T]:
         rows = batch.slice(first, count)
@@ -57,8 +58,12 @@ def skipping_rows(
             yield from map_or_halve(first + half, count - half)
         else:
             result.add_note(describe_record(rows.to_pylist()[0]))
+            batch_path = context.path
+            if isinstance(row_offset, RowPlaces):
+                context.path = row_offset.path_of(first)
             offset = row_offset(first) if row_offset and context.path else None
             context.bad_record(result, offset=offset)
+            context.path = batch_path
 
     return map_or_halve(0, batch.num_rows)
 

@@ -1,5 +1,6 @@
 """One attempt, from its source through its steps to its sink."""
 
+import decimal
 import itertools
 import time
 from collections import deque
@@ -90,7 +91,8 @@ class Execution:
             self._outcome.results = [shared(assignment.shared)(assignment.task.input)]
         else:
             program: Program = shared(PROGRAM)
-            self._run_stage(program, program.stages[assignment.stage])
+            with decimal.localcontext(program.decimal_context):
+                self._run_stage(program, program.stages[assignment.stage])
 
     def _fail(self, error: BaseException) -> None:
         if self.error is None:

@@ -1,7 +1,8 @@
 """A chain of jobs as the workers see it: stages, whose tasks each run a row of steps."""
 
+import decimal
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from mr_dask.core.context import TaskContext
@@ -72,6 +73,11 @@ class Stage:
         return next(place for place, step in enumerate(self.steps) if step.job == sink.job)
 
 
+def _decimal_context() -> decimal.Context:
+    (context := decimal.getcontext().copy()).clear_flags()
+    return context
+
+
 @dataclass(frozen=True)
 class Program:
     """Jobs and stages each come after those that they read."""
@@ -79,6 +85,8 @@ class Program:
     jobs: tuple[JobParts, ...]
     stages: tuple[Stage, ...]
     checkpoint: Checkpoint | None = None
+    # The caller's. A worker's threads would otherwise round by the default one.
+    decimal_context: decimal.Context = field(default_factory=_decimal_context)
 
     @property
     def formats(self) -> list[InputFormat[Any, Any]]:

@@ -128,7 +128,7 @@ class StepRunner:
         from mr_dask.formats.common.resizing import resized
 
         size = getattr(self.function, "batch_size", None)
-        return resized(batches, size, self.monitor.attempt) if size else batches
+        return resized(batches, size, self.context) if size else batches
 
     def repeat(self, pairs: Iterable[Pair]) -> Chunks:
         """Pairs that this step has already given and counted."""

@@ -119,3 +119,11 @@ def test_a_checkpoint_serves_an_equal_table_and_no_other(tmp_path):
         return result.counters["REUSED_TASKS"]
 
     assert [run([1, 2, 3]), run([1, 2, 3]), run([1, 2, 4])] == [0, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "column", [pandas.period_range("2026-01", periods=2, freq="M"), pandas.cut([1, 5], [0, 3, 9])]
+)
+def test_periods_and_intervals_are_refused(column):
+    with pytest.raises(UsageError, match=r"(?s)'when' is of pandas' type.*astype\(str\)"):
+        TableInputFormat(pandas.DataFrame({"when": column}))

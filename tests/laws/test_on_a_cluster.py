@@ -1,5 +1,6 @@
 """The whole model at once, on worker processes."""
 
+import decimal
 import os
 from pathlib import Path
 
@@ -63,3 +64,13 @@ def test_a_side_file_is_loaded_once_in_each_worker_process(client, tmp_path):
     result = Job(source, Report(), files=[tmp_path / "side"]).run(client)
     assert [text for _, text in result.records] == ["shipped"] * 12
     assert result.counters["loads"] == len(dict(result.records)) <= 2
+
+
+def test_decimals_round_by_the_callers_context(cluster, tmp_path):
+    def rounded(key, text):
+        yield key, str(round(decimal.Decimal(text), 2))
+
+    job = Job(IterableInputFormat([(0, "0.125")], num_splits=1), rounded)
+    for rounding, expected in (decimal.ROUND_HALF_UP, "0.13"), (decimal.ROUND_DOWN, "0.12"):
+        with decimal.localcontext(rounding=rounding):
+            assert job.run(cluster.client, checkpoint=tmp_path).records == [(0, expected)]

@@ -52,6 +52,7 @@ CHANGING = {
     "a method's name": Edit("", "x.[[upper|title]]()"),
     "a keyword's name": Edit("", "dict([[a|b]]=1)"),
     "a constant": Edit("N = [[2|3]]", "x * N"),
+    "a constant that a query names": Edit("import pandas\nN = [[2|3]]", "pandas.eval('N + 1')"),
     "1 to 1.0": Edit("N = [[1|1.0]]", "N"),
     "1 to True": Edit("N = [[1|True]]", "N"),
     "1.0 to True in the code": Edit("", "[[1.0|True]]"),

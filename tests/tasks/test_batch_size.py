@@ -4,7 +4,7 @@ import pyarrow.compute
 import pytest
 from support.dividing import divide_at_random
 
-from mr_dask import Job, UsageError, batch_mapper
+from mr_dask import Job, UsageError, batch_mapper, task_context
 from mr_dask.formats import (
     CombineFileInputFormat,
     CsvInputFormat,
@@ -32,6 +32,20 @@ def test_only_a_tasks_last_batch_is_smaller(tmp_path):
     files = CombineFileInputFormat(CsvInputFormat(tmp_path))
     for source in (numbers(200), Job(numbers(200)), files):
         assert sizes_of(source) == [64, 64, 64, 8]
+
+
+def test_a_batch_from_several_files_has_no_path_but_its_bad_records_do(tmp_path):
+    @batch_mapper(batch_size=4)
+    def paths(batch):
+        batch["n"].cast("int64")
+        yield [(task_context().path or "/mixed").rpartition("/")[2]], len(batch)
+
+    for name, cells in {"a": "1 2 3 4 5 x", "b": "1 2 3 4 5 6"}.items():
+        (tmp_path / name).write_text("\n".join(["n", *cells.split()]))
+    files = CombineFileInputFormat(CsvInputFormat(tmp_path))
+    result = Job(files, paths, num_reducers=0, max_bad_records=1).run("synchronous")
+    assert result.records == [("a", 4), ("mixed", 1), ("mixed", 2), ("b", 4)]
+    assert [(bad.path, bad.offset) for bad in result.bad_records] == [(str(tmp_path / "a"), 12)]
 
 
 def test_a_task_is_divided_between_those_batches(threads, monkeypatch):

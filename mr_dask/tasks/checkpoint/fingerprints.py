@@ -74,6 +74,7 @@ def fingerprint_stages(
         (RUNTIME, None),
         ("the checkpoint's version", program.checkpoint._version),
         ("a setting", _fields(settings, *_IDLE_IN_SETTINGS)),
+        ("the decimal context", repr(program.decimal_context)),
     ]
     files = {
         job: [

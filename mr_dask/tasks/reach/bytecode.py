@@ -1,6 +1,7 @@
 """What a piece of code names, assigns and imports, with the code that is nested in it."""
 
 import dis
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
@@ -19,6 +20,8 @@ IMPORT_BY_NAME = frozenset({"import_module", "__import__"})
 _UNTRACEABLE = frozenset(
     {"__subclasses__", "f_globals", "run_module", "run_path", "spec_from_file_location"}
 )
+# As pandas, numexpr and DuckDB look up, among their caller's variables, the names in a string.
+_READ_NAMES_IN_TEXT = frozenset({"query", "eval", "evaluate", "sql", "execute"})
 _LOADS_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _LOADS_VARIABLE = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 _NO_EFFECT = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL", "COPY"}
@@ -118,6 +121,8 @@ def _scan(code: CodeType, outer: set[str], uses: Uses, aliases: list[tuple[str, 
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             _scan(constant, outer.intersection(constant.co_freevars), uses, aliases)
+        elif isinstance(constant, str) and _READ_NAMES_IN_TEXT.intersection(code.co_names):
+            uses.globals.update({(word,): None for word in re.findall(r"[^\W\d]\w*", constant)})
 
 
 def _bindings(
