@@ -1,6 +1,7 @@
 """A walk that gives equal values one digest, in any process and whatever its hash seed."""
 
 import dis
+import functools
 import hashlib
 import os
 from bisect import bisect_left
@@ -56,39 +57,52 @@ class CanonicalWalker(Walker):
             self.add(definition.__name__, "an annotation", definition.__annotations__)
 
     def describe_code(self, code: CodeType) -> Any:
-        """Its instructions, free of the places that lines and docstrings take up."""
-        self.docstrings += [first for first in code.co_consts[:1] if type(first) is str]
-        bytecode = dis.Bytecode(code)
-        steps: list[dis.Instruction] = []
-        for step in bytecode:
-            if step.opname == "STORE_NAME" and step.argval in ("__doc__", "__firstlineno__"):
-                if steps[-1].opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                    self.docstrings += [steps.pop().argval][: step.argval == "__doc__"]
-                    continue
-            elif step.opname in ("NOP", "EXTENDED_ARG"):
+        description, docstrings, reads_docstrings = _disassembled(id(code), code)
+        self.docstrings += docstrings
+        self.reads_docstrings |= reads_docstrings
+        return description
+
+
+# A job's steps often reach the same module. The id keeps apart code objects that compare equal.
+@functools.lru_cache(maxsize=4096)
+def _disassembled(identity: int, code: CodeType) -> tuple[Any, list[Any], bool]:
+    """Its instructions, free of the places that lines and docstrings take up.
+
+    With them come its docstrings, and whether it reads any.
+    """
+    docstrings = [first for first in code.co_consts[:1] if type(first) is str]
+    bytecode = dis.Bytecode(code)
+    steps: list[dis.Instruction] = []
+    for step in bytecode:
+        if step.opname == "STORE_NAME" and step.argval in ("__doc__", "__firstlineno__"):
+            if steps[-1].opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+                docstrings += [steps.pop().argval][: step.argval == "__doc__"]
                 continue
-            steps.append(step)
-        self.reads_docstrings |= any(step.argval in _DOCSTRING_READERS for step in steps)
-        offsets = [step.offset for step in steps]
+        elif step.opname in ("NOP", "EXTENDED_ARG"):
+            continue
+        steps.append(step)
+    reads_docstrings = any(step.argval in _DOCSTRING_READERS for step in steps)
+    offsets = [step.offset for step in steps]
 
-        def argument(step: dis.Instruction) -> Any:
-            if step.opcode in dis.hasconst:
-                return code.co_consts[step.arg or 0]
-            if step.opcode in _JUMPS:
-                return bisect_left(offsets, step.argval)
-            return step.argrepr if step.opcode in dis.hasname else step.arg
+    def argument(step: dis.Instruction) -> Any:
+        if step.opcode in dis.hasconst:
+            return code.co_consts[step.arg or 0]
+        if step.opcode in _JUMPS:
+            return bisect_left(offsets, step.argval)
+        return step.argrepr if step.opcode in dis.hasname else step.arg
 
-        handlers = [
-            ([bisect_left(offsets, offset) for offset in entry[:3]], *entry[3:])
-            for entry in bytecode.exception_entries  # type: ignore[attr-defined]
-        ]
-        return (
-            (code.co_name, code.co_flags & ~_HAS_DOCSTRING),
-            (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
-            [list(names) for names in (code.co_varnames, code.co_cellvars, code.co_freevars)],
-            [[step.opcode, argument(step)] for step in steps],
-            handlers,
-        )
+    handlers = [
+        ([bisect_left(offsets, offset) for offset in entry[:3]], *entry[3:])
+        for entry in bytecode.exception_entries  # type: ignore[attr-defined]
+    ]
+    description = (
+        (code.co_name, code.co_flags & ~_HAS_DOCSTRING),
+        (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
+        [list(names) for names in (code.co_varnames, code.co_cellvars, code.co_freevars)],
+        [[step.opcode, argument(step)] for step in steps],
+        handlers,
+    )
+    return description, docstrings, reads_docstrings
 
 
 def digest_of(value: Any) -> bytes:

@@ -42,8 +42,9 @@ def versions_of(top_levels: Iterable[str]) -> list[tuple[str, str]]:
 class _Installed:
     def __init__(self) -> None:
         self.describe = functools.cache(_describe)
+        self.providers_of = functools.cache(self._providers_of)
 
-    def providers_of(self, module: str) -> list[str]:
+    def _providers_of(self, module: str) -> list[str]:
         return [package.name for package, modules in self._top_levels if module in modules]
 
     @functools.cached_property
