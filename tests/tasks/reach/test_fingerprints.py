@@ -135,7 +135,7 @@ def test_a_seed_counts_and_an_unseeded_generator_does_not():
         for seed in (1, 2):
             random.seed(seed)
             seen.append(fingerprint(draw))
-        random.setstate(randomness._STATE_AT_IMPORT)
+        random.setstate(randomness._unseeded.getstate())
         unseeded = fingerprint(draw)
         draw()
         assert fingerprint(draw) == unseeded != seen[0] != seen[1]
