@@ -24,3 +24,10 @@ cdef inline bint is_less(object a, object b) except -1:
     # NaN is the greatest, as among keys. Python's own min() depends on where a NaN stands, so
     # combining would change its answer.
     return a < b or (b != b and a == a)
+
+
+cdef inline bint is_missing(object item) except -1:
+    """None, or what pandas has in its place."""
+    if item is None or type(item) is int or type(item) is str or type(item) is float:
+        return item is None
+    return type(item).__name__ in ("NaTType", "NAType")

@@ -49,7 +49,7 @@ cdef class Accumulator:
             self.add_integer(number)
         elif type(item) is float:
             self.add_real(item)
-        elif item is not None:
+        elif not is_missing(item):
             self.add_object(item)
 
     cdef Py_ssize_t add_integer(self, int64_t number) except -1:
@@ -304,6 +304,8 @@ cdef class Extreme(Accumulator):
 cdef bint precedes(object a, object b, object aggregator) except -1:
     try:
         return is_less(a, b)
+    except decimal.InvalidOperation:  # Decimal's NaN refuses to be compared.
+        return b != b and a == a
     except (TypeError, ValueError, ArithmeticError):
         raise aggregator._refusal(
             f"cannot compare {brief(a)} with {brief(b)}",
@@ -323,7 +325,7 @@ cdef class Top(Accumulator):
         self.aggregator, self.most, self.ranked = aggregator, most, []
 
     cdef bint admits(self, object rank) except -1:
-        if rank is None:
+        if is_missing(rank):
             return False
         return self.floor is None or precedes(self.floor, rank, self.aggregator)
 

@@ -12,7 +12,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from mr_dask.kernel.accumulators cimport Accumulator, Tally, Top
+from mr_dask.kernel.accumulators cimport Accumulator, Tally, Top, is_missing
 from mr_dask.kernel.buffers cimport Span, contents, from_utf8, table_hash
 from mr_dask.kernel.columns cimport (
     CONSTANT, DICTS, INTEGERS, OBJECTS, REALS, STRINGS, TUPLES, is_null, string_at,
@@ -172,7 +172,7 @@ cdef int add_item(States states, uint32_t group, object item) except -1:
             states.digest = stir(states.digest, word)
             states.size += (<Accumulator>state).add_integer(word)
             return 0
-    if item is None:
+    if is_missing(item):
         states.digest = stir(states.digest, 0) + NO_ITEM
         return 0
     if type(item) is str or type(item) is bytes:
@@ -196,7 +196,7 @@ cdef class CountStates(States):
         if self.field is None:
             (<Tally>state_at(self, group)).count += 1
         else:
-            self.count(group, self.item_of(value) is not None)
+            self.count(group, not is_missing(self.item_of(value)))
         return 0
 
     cdef int add_rows(self, uint32_t* groups, Column values, size_t first, size_t count) except -1:
@@ -210,7 +210,7 @@ cdef class CountStates(States):
             elif items is None:
                 self.add(groups[at], self.value_at(values, first + at))
             elif items.kind == OBJECTS or items.kind == CONSTANT:
-                self.count(groups[at], self.value_at(items, first + at) is not None)
+                self.count(groups[at], not is_missing(self.value_at(items, first + at)))
             else:
                 self.count(groups[at], not is_null(items, first + at))
         return 0

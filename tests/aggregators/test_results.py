@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import dask
 import numpy as np
+import pandas
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -255,3 +256,16 @@ def test_a_sketchs_state_does_not_grow_with_its_values():
     for number in range(100_000):
         state = sketches.add(state, number)
     assert len(pickle.dumps(state)) < 75_000
+
+
+def test_what_pandas_has_for_none_is_skipped_and_a_decimal_nan_is_greatest():
+    def of(*items):
+        all_of = Aggregate(n=Count("x"), least=Min("x"), most=Max("x"), top=TopK(1, "x"))
+        source = IterableInputFormat([(0, {"x": item}) for item in items], num_splits=2)
+        return Job(source, None, all_of).run("synchronous").records[0][1]
+
+    day = pandas.Timestamp("2026-01-01")
+    assert of(pandas.NaT, day, pandas.NaT) == of(day)
+    assert of(pandas.NA, 1, pandas.NA) == of(1)
+    found = of(Decimal(2), Decimal("NaN"), Decimal(1))
+    assert (found["least"], str(found["most"])) == (1, "NaN")
