@@ -19,8 +19,6 @@ from mr_dask.formats import (
     TextInputFormat,
 )
 
-pytestmark = pytest.mark.compatibility
-
 TWELVE = IterableInputFormat(enumerate(range(12)), 12)
 
 
@@ -79,6 +77,7 @@ def test_a_script_brings_its_modules_and_an_edit_counts_in_the_next_run(cluster,
     assert not any(kept.values())
 
 
+@pytest.mark.compatibility
 def test_a_traceback_shows_the_lines_of_a_module_that_travelled(cluster, tmp_path):
     write(tmp_path, PROJECT | {"lazy.py": "def decorate(text):\n    return text + 1"})
     output = output_of(start_script(tmp_path, cluster.address))
@@ -86,6 +85,7 @@ def test_a_traceback_shows_the_lines_of_a_module_that_travelled(cluster, tmp_pat
     assert "yield offset, Word(lazy.decorate(clean(line)))" in output
 
 
+@pytest.mark.compatibility
 def test_modules_and_files_reach_the_child_process_that_retries_a_lost_task(cluster, tmp_path):
     script = """
         import os, pathlib, sys

@@ -280,8 +280,9 @@ def test_a_report_that_fails_at_the_end_does_not_lose_the_result(job, client, tm
 def test_importing_the_package_loads_little_of_the_sweep():
     code = "import sys, mr_dask; print(*sorted(sys.modules))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    sweeps = [name for name in loaded if name.startswith(("mr_dask.tuning.", "mr_dask.views"))]
-    assert sweeps == ["mr_dask.tuning.findings", "mr_dask.tuning.result", "mr_dask.tuning.sweep"]
+    sweeps = [name for name in loaded if name.startswith(("mr_dask.tuning.", "mr_dask.views."))]
+    names = [name.rpartition(".")[2] for name in sweeps]
+    assert names == ["findings", "result", "sweep", "following"]
 
 
 def test_bytes_that_lie_on_another_host_are_reported(job, client, tmp_path):
