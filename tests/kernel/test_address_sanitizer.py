@@ -9,7 +9,12 @@ import pytest
 from support.requirements import require
 
 ROOT = Path(__file__).parents[2]
-TESTS = ["test_damaged_blocks.py", "test_sort_and_merge.py", "test_values.py"]
+TESTS = [
+    "test_damaged_blocks.py",
+    "test_sort_and_merge.py",
+    "test_state_table.py",
+    "test_values.py",
+]
 READ_PAST_THE_END = """
 import pickle, pyarrow, ctypes
 from mr_dask.kernel.collector import Collector
