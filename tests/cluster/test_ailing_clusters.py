@@ -1,5 +1,6 @@
 """Clusters that are alive but unwell: paused, frozen, suspended, short of disk, files or links."""
 
+import gc
 import os
 import resource
 import sys
@@ -7,6 +8,7 @@ import time
 from dataclasses import replace
 
 import dask
+import psutil
 import pytest
 from support.dask_processes import HOSTS, WITH_SUPPORT
 from support.gates import eventually
@@ -130,10 +132,26 @@ def test_too_large_a_result_never_reaches_the_scheduler(cluster):
     assert len(job.run(cluster.client).records) == 8
 
 
+def test_a_worker_frees_a_large_job_without_waiting_for_the_collector(cluster):
+    def resident():
+        return psutil.Process().memory_info().rss
+
+    def large_cycle():
+        (cycle := [b"x" * (200 << 20)]).append(cycle)
+        return cycle
+
+    before = cluster.client.run(resident)
+    cluster.client.run(gc.disable)
+    try:
+        numbers_job(lambda _: task_context().cached(0, large_cycle)).run(cluster.client)
+        sizes = lambda: cluster.client.run(resident).items()  # noqa: E731
+        eventually(lambda: all(size - before[name] < 100 << 20 for name, size in sizes()), 20)
+    finally:
+        cluster.client.run(gc.enable)
+
+
 def test_an_ended_job_leaves_nothing_that_it_carried_or_cached(cluster):
     def remains():
-        import gc
-
         gc.collect()
         kinds = {"RunPlugin", "WorkerRun", "WorkerWorkspace", "Cargo"}
         return [type(each).__name__ for each in gc.get_objects() if type(each).__name__ in kinds]

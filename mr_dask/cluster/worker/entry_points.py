@@ -9,11 +9,14 @@ from distributed import Worker, get_worker
 
 from mr_dask.cluster import rpc
 from mr_dask.cluster.messages import RUN_SPEC, Capacity
+from mr_dask.cluster.worker.garbage import collect_if_grown
 from mr_dask.cluster.worker.run import WorkerRun
 from mr_dask.core import version
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.errors import MapReduceError
 from mr_dask.storage.location import redact
+
+_SETTLING_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ async def join(
             return None
         run = WorkerRun(dask_worker, spec)
         _memberships[key] = _Membership(run, serving := asyncio.create_task(run.serve()))
-        serving.add_done_callback(lambda _: _memberships.pop(key, None))
+        serving.add_done_callback(lambda _: _leave(key))
     try:
         await asyncio.to_thread(_load_and_check, _memberships[key].run, checks)
     except AttemptCancelled:
@@ -62,6 +65,12 @@ async def join(
             "Install on the workers what the job imports. Only its own source files travel with it."
         )
     return dask_worker.state.nthreads, socket.gethostname(), dict(dask_worker.state.total_resources)
+
+
+def _leave(key: tuple[str, str]) -> None:
+    _memberships.pop(key, None)
+    # Once the tasks of the event loop have let go of the run.
+    asyncio.get_running_loop().call_later(_SETTLING_SECONDS, collect_if_grown)
 
 
 def _load_and_check(run: WorkerRun, checks: str) -> None:
