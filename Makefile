@@ -13,10 +13,9 @@ demo: $(INSTALLED)
 	@echo "The ten commonest words:"
 	@$(BIN)/mr-dask cat build/demo | sort -k2,2nr | sed -n 1,10p
 
-# Three workers keep two cores busy, since many tests wait for a time-out or a server.
 # By default, xdist leaves the files with the fewest tests to the end, and those are the slowest.
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -28,6 +28,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
+        cache=os.environ.get("CYTHON_CACHE_DIR", False),
         compiler_directives={"language_level": 3, "cdivision": True, "auto_pickle": False},
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
