@@ -260,10 +260,12 @@ def test_parquet_refuses_a_codec_that_it_lacks():
 )
 def test_a_given_type_drops_no_part_of_a_value(tmp_path, kind, fitting, changed):
     output = ParquetOutputFormat(tmp_path, schema=pyarrow.schema({"v": kind}), overwrite=True)
-    write_parts(output, [(None, {"v": fitting}), (None, {"v": None})])
+    # Older releases of Arrow cannot read a null list of a fixed size from Parquet.
+    rows = [{"v": fitting}, {"v": fitting if pyarrow.types.is_fixed_size_list(kind) else None}]
+    write_parts(output, [(None, row) for row in rows])
     with pytest.raises(OutputError, match="'v' cannot hold its values"):
         write_parts(output, [(None, {"v": changed})])
-    assert values(ParquetInputFormat(tmp_path)) == [{"v": fitting}, {"v": None}]
+    assert values(ParquetInputFormat(tmp_path)) == rows
 
 
 def test_a_changed_byte_in_our_parquet_is_noticed(tmp_path):

@@ -148,7 +148,8 @@ def test_damage_inside_an_archive_fails(tmp_path):
         read_skipping(ArchiveInputFormat(written(tmp_path / "in.zip", listing), block_size=99))
     endless = tarfile.TarInfo()
     endless.type, endless.size = tarfile.GNUTYPE_LONGNAME, 1 << 32
-    with pytest.raises(InputError, match="impossible length"):
+    # A newer tarfile reads the name in pieces, and so meets the archive's end first.
+    with pytest.raises(InputError, match=r"impossible length|it is cut off"):
         read_skipping(ArchiveInputFormat(written(header, endless.tobuf(tarfile.GNU_FORMAT))))
 
 
