@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import threading
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -126,10 +128,23 @@ def _make_driver(program: Program, deployment: Deployment, caller_waits: bool) -
         from mr_dask.driver.synchronous import SynchronousBackend
 
         return Driver(own_run_spec(program), SynchronousBackend())
-    from mr_dask.cluster.client.backend import DaskBackend
+    with _collector_paused():
+        from mr_dask.cluster.client.backend import DaskBackend
 
     spec = packed_run_spec(program)
     return Driver(spec if caller_waits else spec.apart_from_caller(), DaskBackend(deployment))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing Dask leaves no garbage, and searching for some takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def check_may_run() -> None:
