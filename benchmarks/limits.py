@@ -122,6 +122,7 @@ def many_jobs(bench: Bench) -> None:
         answers.expect(len(job.run(cluster.client).records), 4, "The number of records")
 
     def sizes() -> list[int]:
+        time.sleep(1)  # The workers are still clearing the last job away as it returns.
         daemons = [cluster.scheduler, *cluster.workers.values()]
         return [psutil.Process(each.process.pid).memory_info().rss for each in daemons]
 
