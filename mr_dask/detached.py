@@ -11,11 +11,11 @@ from mr_dask.core.errors import ClusterError, UsageError
 from mr_dask.core.history import Progress
 from mr_dask.result import JobResult
 from mr_dask.running import RunningJob, check_may_run, submitted_here
-from mr_dask.tasks.program import Program
 
 if TYPE_CHECKING:
     from mr_dask.cluster.client.jobs import ClusterJobs
     from mr_dask.cluster.messages import JobStatus
+    from mr_dask.tasks.program import Program
 
 _POLL_SECONDS = 2
 

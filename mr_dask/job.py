@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mr_dask.cluster.client.deployment import Deployment
-from mr_dask.compile import compile_job
 from mr_dask.core.errors import UsageError
+from mr_dask.core.loading import collector_paused
 from mr_dask.core.showing import brief
 from mr_dask.description import JobDescription
 from mr_dask.detached import submit_detached
@@ -19,10 +19,10 @@ from mr_dask.protocol.planning.plan import make_plan
 from mr_dask.result import JobResult, SplitPlan
 from mr_dask.running import RunningJob, run_to_end
 from mr_dask.storage.location import PathLike
-from mr_dask.tasks.division.rules import why_whole
-from mr_dask.tasks.sinks import SampleSink
-from mr_dask.tasks.sources import SplitSource
 from mr_dask.views.following import shares_terminal_with_stdout
+
+if TYPE_CHECKING:
+    from mr_dask.tasks.program import Program
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,12 @@ class Job(JobDescription):
         """
         from dask.system import CPU_COUNT
 
+        from mr_dask.tasks.division.rules import why_whole
+        from mr_dask.tasks.sinks import SampleSink
+        from mr_dask.tasks.sources import SplitSource
+
         context = PlanContext(CPU_COUNT if parallelism is None else parallelism, estimate=True)
-        program = compile_job(self)
+        program = _compile(self)
         reading = [
             (stage, make_plan(stage.source.format, context))
             for stage in program.stages
@@ -93,7 +97,7 @@ class Job(JobDescription):
         is_taken = progress is not False and shares_terminal_with_stdout()
         deployment = Deployment(scheduler, local_workers=workers, stdout_is_taken=is_taken)
         with deployment.head_start():
-            return run_to_end(compile_job(self, checkpoint), deployment, progress)
+            return run_to_end(_compile(self, checkpoint), deployment, progress)
 
     def submit(
         self,
@@ -106,10 +110,18 @@ class Job(JobDescription):
 
         With `detach`, it returns once the scheduler has the job, which then outlives this process.
         """
-        program = compile_job(self, checkpoint)
+        program = _compile(self, checkpoint)
         if detach:
             return submit_detached(program, scheduler)
         return RunningJob(program, Deployment(scheduler, is_watched=True))
 
     def _submit(self, scheduler: Any, workers: Sequence[str] | None = None) -> RunningJob:
-        return RunningJob(compile_job(self), Deployment(scheduler, workers, is_watched=True))
+        return RunningJob(_compile(self), Deployment(scheduler, workers, is_watched=True))
+
+
+def _compile(job: Job, checkpoint: Checkpoint | PathLike | None = None) -> Program:
+    """The tasks' code loads only now, so that a run's own cluster can be loading meanwhile."""
+    with collector_paused():
+        from mr_dask.compile import compile_job
+
+    return compile_job(job, checkpoint)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import gc
 import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -15,13 +13,14 @@ from weakref import WeakValueDictionary
 from mr_dask.cluster.client.deployment import Deployment
 from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.core.history import Progress
+from mr_dask.core.loading import collector_paused
 from mr_dask.core.settings import load_settings
 from mr_dask.result import JobResult
-from mr_dask.tasks.program import Program
 from mr_dask.views.following import following
 
 if TYPE_CHECKING:
     from mr_dask.driver.driver import Driver
+    from mr_dask.tasks.program import Program
 
 # Why no run may start, while the command is loading a job's file.
 refusal: ContextVar[str] = ContextVar("refusal", default="")
@@ -128,23 +127,11 @@ def _make_driver(program: Program, deployment: Deployment, caller_waits: bool) -
         from mr_dask.driver.synchronous import SynchronousBackend
 
         return Driver(own_run_spec(program), SynchronousBackend())
-    with _collector_paused():
+    with collector_paused():
         from mr_dask.cluster.client.backend import DaskBackend
 
     spec = packed_run_spec(program)
     return Driver(spec if caller_waits else spec.apart_from_caller(), DaskBackend(deployment))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Importing Dask leaves no garbage, and searching for some takes a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def check_may_run() -> None:

@@ -128,6 +128,20 @@ def test_importing_loads_nothing_heavy_and_starts_no_thread():
     threads, *modules = printed.stdout.split()
     assert threads == "1"
     assert not {"dask", "distributed", "numpy", "pyarrow", "matplotlib", "rich"} & set(modules)
+    # Whatever loads here holds up the start of a job's own cluster.
+    assert not [name for name in modules if name.startswith(("mr_dask.tasks", "mr_dask.driver"))]
+    assert "mr_dask.formats.parquet.input" not in modules
+
+
+def test_formats_that_are_not_loaded_yet_can_be_listed_and_named():
+    script = """
+import mr_dask.formats as formats
+assert "XmlInputFormat" in dir(formats) and not hasattr(formats, "XlmInputFormat")
+from mr_dask.formats.csv_input import CsvInputFormat as former
+from mr_dask.formats import *
+assert former is CsvInputFormat and XmlInputFormat is formats.XmlInputFormat
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_every_public_name_is_documented(request):
