@@ -32,7 +32,8 @@ class TextInputFormat(FileInputFormat[Any, Any]):
         encoding: None gives bytes. A file in UTF-16 or UTF-32 is not split.
         errors: As for `bytes.decode`. Under "strict", a line that fails is a bad record.
         record_start: A regular expression. A line that begins with a match begins a record, and
-            the lines after it that do not are joined to it by LF.
+            the lines after it that do not are joined to it by LF. One line that does not decode
+            makes its whole record bad, and one over the record limit fails the job.
     """
 
     _starts_anywhere = True

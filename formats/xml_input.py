@@ -53,7 +53,8 @@ class XmlInputFormat(FileInputFormat[int, str]):
 
     Args:
         tag: As the file spells it, with any prefix.
-        encoding: Default: the one that the file declares, or else UTF-8.
+        encoding: Default: the one that the file declares, or else UTF-8. A file in UTF-16 or an
+            East Asian encoding needs it, is not split, and has offsets that count it as UTF-8.
         errors: As for `bytes.decode`. Under "strict", an element that fails is a bad record.
     """
 

@@ -59,7 +59,8 @@ class CsvInputFormat(FileInputFormat[int, Any]):
         encoding: A file in UTF-16, or in an East Asian encoding, is not split.
         errors: As for `bytes.decode`. Under "strict", a row that fails is a bad record.
         quote: What encloses a cell that holds delimiters or line breaks. None if nothing does.
-        escape: What makes text of the quote, delimiter, line break or escape after it.
+        escape: What makes text of the quote, delimiter, line break or escape after it. Before
+            anything else it is text itself, as a backslash in a Windows path is.
         strip_spaces: Drop the spaces around each cell, outside its quotes.
     """
 

@@ -33,7 +33,9 @@ class ParquetInputFormat(ColumnarInputFormat):
     Args:
         columns: The columns to read, in this order. One that a file lacks is None. Default: all.
         filters: The rows to keep, as for `pyarrow.parquet.read_table`: a list of tuples such as
-            `("year", ">=", 2026)`, a list of such lists, or an expression.
+            `("year", ">=", 2026)`, a list of such lists, or an expression. In a list, text such
+            as "2026-03-01" is read as the column's type. A NaN that matches is kept, where pyarrow
+            can lose it.
     """
 
     _kind = "Parquet"
