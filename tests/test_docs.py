@@ -39,6 +39,26 @@ def test_every_link_leads_to_a_file():
     ] == []
 
 
+def anchors_in(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_to_a_section_leads_to_a_heading():
+    links = [
+        (page, target or page.name, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)]+)\)", page.read_text())
+    ]
+    assert links
+    assert [
+        (page.name, target, anchor)
+        for page, target, anchor in links
+        if anchor not in anchors_in(page.parent / target)
+    ] == []
+
+
 def test_the_readme_lists_every_page():
     assert [
         page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()

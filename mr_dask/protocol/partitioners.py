@@ -23,7 +23,8 @@ class HashPartitioner:
 class TotalOrderPartitioner:
     """Makes each part's keys come before the next part's.
 
-    The mapper first runs over a sample of the input, to find ranges of about equal size.
+    The mapper first runs over a sample of the input, to find ranges of about equal size. Long
+    keys make the sample smaller, so that it fits in 32 MiB, or in 1 MiB for each reducer.
     """
 
     def __call__(self, key: Any, num_reducers: int) -> int:

@@ -31,7 +31,8 @@ def sweep(
     The job's output is never written. Its mapper and reducer run `repeats + 1` times per point.
 
     Args:
-        block_sizes: Sizes, or "auto". Left out: up to four that fit the input, and "auto".
+        block_sizes: Sizes, or "auto". Left out: "auto", and up to four sizes that fit the input,
+            from about 64 splits for each core to one for each file, and at most 1 GiB.
         workers: Default: one, and all there are.
         scheduler: As for `Job.run`. Some of its workers are used, and it is never resized.
         repeats: Timed runs per point, after one that warms up and compares the results.
