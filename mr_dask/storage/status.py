@@ -35,8 +35,9 @@ class FileStatus:
     compression: str | None = None
     # The name and value of its ETag or modification time.
     _version: tuple[str, Any] | None = field(default=None, repr=False)
-    # A local file's ctime, which moves even when a copy is given the old modification time.
-    _touched: float | None = field(default=None, repr=False, compare=False)
+    # A local file's inode and ctime. The time moves even when a copy is given the old modification
+    # time, and the number tells apart files of one clock tick, if a link or a rename swaps them.
+    _inode: tuple[int | None, float | None] | None = field(default=None, repr=False, compare=False)
     # False if its server can only send it from the start.
     _ranged: bool = field(default=True, repr=False)
     # None if a user's `list_files` made this from a path.
@@ -65,7 +66,7 @@ def status_from(location: Location, info: Mapping[str, Any]) -> FileStatus:
         info.get("size") or 0,
         block_size=info.get("blockSize") or None,
         _version=version,
-        _touched=info.get("created") if location.is_local else None,
+        _inode=(info.get("ino"), info.get("created")) if location.is_local else None,
         _ranged=info.get("ranged", True),
         _found_at=location,
     )

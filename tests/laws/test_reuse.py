@@ -225,6 +225,33 @@ def test_a_file_that_keeps_its_size_and_time_is_still_seen_to_change(project, th
         assert project.run(Job(source)).records == [(0, contents)]
 
 
+@pytest.mark.parametrize("put_in_place", [os.symlink, os.rename])
+def test_files_that_were_written_in_one_tick_are_told_apart(project, put_in_place):
+    files, latest = (
+        [project.folder / name / "part" for name in ("v1", "v2")],
+        project.folder / "now",
+    )
+    for file in files:
+        file.parent.mkdir()
+    for _ in range(100):
+        for file in files:
+            file.unlink(missing_ok=True)
+        for file in files:
+            # Python's `open` asks for the file's times, after which Linux keeps finer ones.
+            os.write(
+                descriptor := os.open(file, os.O_CREAT | os.O_WRONLY), file.parent.name.encode()
+            )
+            os.close(descriptor)
+        if len({(file.stat().st_mtime, file.stat().st_ctime) for file in files}) == 1:
+            break
+    else:
+        pytest.skip("this filesystem gives each file a time of its own")
+    for file in files:
+        put_in_place(file.parent, latest)
+        assert project.run(Job(TextInputFormat(latest))).records == [(0, file.parent.name)]
+        latest.rename(project.folder / f"former-{file.parent.name}")
+
+
 def test_one_of_a_hundred_files_on_a_cluster(project, cluster):
     def mapped():
         return ran(project.run(JOBS["files"](project), cluster.client))

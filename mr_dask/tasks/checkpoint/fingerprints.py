@@ -150,7 +150,7 @@ def file_identity(file: FileStatus) -> tuple[str, str] | None:
         return None
     # URLs that differ only in their query have one `path`.
     name = digest_text((file.path, file._location.path))
-    return name, digest_text((file.length, file.compression, str(file._version), file._touched))
+    return name, digest_text((file.length, file.compression, str(file._version), file._inode))
 
 
 def split_identity(split: InputSplit) -> str | None:
