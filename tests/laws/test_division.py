@@ -321,6 +321,12 @@ def caching(number, word):
     seen.add(word)
 
 
+def numbering(number, word):
+    context = task_context()
+    context.count = getattr(context, "count", 0) + 1
+    yield context.count, word
+
+
 class Totalling(Mapper):
     total = 0
 
@@ -337,15 +343,34 @@ class Totalling(Mapper):
         (dropping_repeats(), "changes seen"),
         (after_a_marker(), "changes section"),
         (caching, "changes"),
+        (numbering, "keeps count on the task's context"),
         (Totalling(), "class Totalling"),
         (lambda number, _: [(task_context().partition, number)], "asks for the task's partition"),
     ],
-    ids=["set", "late", "cached", "Mapper", "partition"],
+    ids=["set", "late", "cached", "context", "Mapper", "partition"],
 )
 def test_a_job_that_keeps_state_gives_what_it_gave(mapper, reason, check):
     results = check(Job(NUMBERS, mapper, num_reducers=0), formats.TextOutputFormat, seeds=1)
     assert not divisions(results, "map")
     assert reason in results[0].tasks[0]._why_whole
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_piece_does_not_begin_with_the_state_that_another_file_left(is_cached, check, tmp_path):
+    own = set()
+
+    def quoted(offset, line):
+        marks = task_context().cached("marks", set) if is_cached else own
+        if offset == 0 or line == ">":
+            marks.clear()
+        if line == "<":
+            marks.add(line)
+        yield offset, bool(marks)
+
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "long").write_text("a\nb\nc\n>\n" * 100)
+    (tmp_path / "in" / "open").write_text("<\n")
+    check(Job(TextInputFormat(tmp_path / "in"), quoted, num_reducers=0), seeds=4)
 
 
 def test_a_reader_that_gives_another_order_each_time_is_run_whole(threads, monkeypatch):

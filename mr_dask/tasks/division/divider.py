@@ -59,6 +59,8 @@ class Divider(ABC):
         self._is_due = False
         self._pace: Pace | None = None
         self._since_start: Pace | None = None
+        if work.guard and not work.assignment.task.is_first_piece:
+            work.guard.begin_later_piece()
 
     @abstractmethod
     def _ruler(self) -> Ruler: ...
