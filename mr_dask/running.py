@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from mr_dask.cluster.client.deployment import Deployment
+from mr_dask.cluster.without_numpy import without_numpy
 from mr_dask.core.errors import MapReduceError, UsageError
 from mr_dask.core.history import Progress
 from mr_dask.core.loading import collector_paused
@@ -120,14 +121,15 @@ def run_to_end(
 
 def _make_driver(program: Program, deployment: Deployment, caller_waits: bool) -> Driver:
     """On the caller's thread, so that the job and the settings are those of this moment."""
-    from mr_dask.driver.driver import Driver
-    from mr_dask.tasks.shipping.run_spec import own_run_spec, packed_run_spec
+    with collector_paused():
+        from mr_dask.driver.driver import Driver
+        from mr_dask.tasks.shipping.run_spec import own_run_spec, packed_run_spec
 
     if deployment.is_synchronous:
         from mr_dask.driver.synchronous import SynchronousBackend
 
         return Driver(own_run_spec(program), SynchronousBackend())
-    with collector_paused():
+    with collector_paused(), without_numpy():
         from mr_dask.cluster.client.backend import DaskBackend
 
     spec = packed_run_spec(program)
@@ -137,4 +139,5 @@ def _make_driver(program: Program, deployment: Deployment, caller_waits: bool) -
 def check_may_run() -> None:
     if reason := refusal.get():
         raise UsageError(reason)
-    load_settings()
+    with collector_paused():  # The first call imports Dask.
+        load_settings()

@@ -22,8 +22,12 @@ def describe(order: Order, output: Path) -> Job:
 
 
 if __name__ == "__main__":
-    from mr_dask.cluster.client.local import local_cluster
-
     order = Order.from_command_line()
-    with local_cluster(order.cores) as client:
-        order.time_each(lambda output: describe(order, output).run(client))
+    if len(order.outputs) == 1:
+        # As a script does. The job's own seconds leave out the cluster's start.
+        print(describe(order, order.outputs[0]).run(workers=order.cores).seconds)
+    else:
+        from mr_dask.cluster.client.local import local_cluster
+
+        with local_cluster(order.cores) as client:
+            order.time_each(lambda output: describe(order, output).run(client))

@@ -1,82 +1,13 @@
-"""The `mr-dask` command: its subcommands, and the exit code of each way to end."""
+"""The `mr-dask` command's entry. Its subcommands load only once a run's cluster is loading too."""
 
 import gc
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any, NoReturn
+from typing import Any
 
-import typer
-from typer.core import TyperGroup
-
-from mr_dask.cli.cat import cat
-from mr_dask.cli.cluster_jobs import cancel, jobs, logs, wait
 from mr_dask.cli.head_start import head_start
-from mr_dask.cli.options import with_option_groups
-from mr_dask.cli.plan import plan
-from mr_dask.cli.run import run
-from mr_dask.cli.streaming import StreamingCommand, streaming
-from mr_dask.cli.sweep import sweep
-from mr_dask.cli.terminal import silence, tell
-from mr_dask.cli.usage import JobCommand, PlainHelpOption, Subcommand
-from mr_dask.core.errors import JobCancelledError, MapReduceError, UsageError
-from mr_dask.core.version import VERSION
-
-FAILED = 1
-WRONG_USAGE = 2
-INTERRUPTED = 130
-
-
-class Commands(PlainHelpOption, TyperGroup):
-    def invoke(self, ctx: Any) -> None:
-        try:
-            super().invoke(ctx)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            silence(sys.stdout)  # Its reader, such as head, has all it wants.
-        except (KeyboardInterrupt, JobCancelledError):
-            _stop("Interrupted.", INTERRUPTED)
-        except (MapReduceError, OSError) as error:
-            message = "\n".join([str(error), *getattr(error, "__notes__", ())])
-            _stop(f"Error: {message}", WRONG_USAGE if isinstance(error, UsageError) else FAILED)
-
-
-def _stop(message: str, code: int) -> NoReturn:
-    tell(message)
-    raise typer.Exit(code)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"mr-dask {VERSION}")
-        raise typer.Exit
-
-
-app = typer.Typer(
-    cls=Commands,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-
-
-@app.callback()
-def _describe(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", metavar="", callback=_show_version, help="Show the version and exit."
-        ),
-    ] = False,
-) -> None:
-    """MapReduce over files, on Dask."""
-
-
-for command in (run, plan, cat, sweep, jobs, wait, logs, cancel):
-    kind = JobCommand if command in (run, plan, sweep) else Subcommand
-    app.command(cls=kind)(with_option_groups(command))
-app.command(cls=StreamingCommand)(with_option_groups(streaming))
+from mr_dask.core.loading import collector_paused
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -85,5 +16,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
             signal.signal(ending, signal.default_int_handler)
     with head_start(sys.argv[1:] if arguments is None else arguments):
-        gc.freeze()  # What is loaded so far stays, so no collection need search it.
+        with collector_paused():
+            from mr_dask.cli.commands import app
+
+            gc.freeze()  # What is loaded so far stays, so no collection need search it.
         app(arguments, prog_name="mr-dask")
+
+
+def __getattr__(name: str) -> Any:
+    """`app` is also found here, where it was released."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from mr_dask.cli.commands import app
+
+    return app

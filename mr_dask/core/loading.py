@@ -1,6 +1,7 @@
 """Imports hundreds of modules without the garbage collector's help."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,9 +10,15 @@ from contextlib import contextmanager
 def collector_paused() -> Iterator[None]:
     """Importing leaves no garbage, and searching for some takes a tenth of its time."""
     was_enabled = gc.isenabled()
+    before = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
+        # This makes all objects old at once, where two collections would. It would also thaw
+        # what the program has frozen.
+        if len(sys.modules) > before and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -34,7 +34,9 @@ gc.disable()
 last_at_exit = []
 atexit.register(lambda: [call() for call in last_at_exit])
 _, control, client, *sys.path[:] = sys.argv
-from mr_dask.cluster.worker.forking import main
+from mr_dask.cluster.without_numpy import without_numpy
+with without_numpy():
+    from mr_dask.cluster.worker.forking import main
 main(int(control), int(client), last_at_exit)
 """
 

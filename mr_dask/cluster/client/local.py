@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.versions import get_versions
 
 from mr_dask.cluster.client.dashboard import offer_dashboard
 from mr_dask.cluster.client.fork_server import MALLOC_TUNING, ForkServer
@@ -36,6 +37,7 @@ def local_cluster(
     """
     with ExitStack() as stack:
         fork_server = stack.enter_context(closing(fork_server or ForkServer()))
+        get_versions()  # Dask keeps the answer, which the first worker would have to wait for.
         with dask.config.set(_TUNING):
             cluster = LocalCluster(
                 n_workers=CPU_COUNT if workers is None else parse_count(workers, "workers"),

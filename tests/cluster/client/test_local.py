@@ -64,6 +64,27 @@ def test_each_job_of_an_unguarded_script_sees_its_own_moment_and_leaves_nothing(
     assert interpreters_started == 2
 
 
+WITHOUT_NUMPY = """
+import gc, sys
+from mr_dask import Job
+from mr_dask.formats import IterableInputFormat
+
+def look(*_):
+    was_loaded = "numpy" in sys.modules
+    import numpy
+    yield was_loaded, int(numpy.arange(4).sum())
+
+finders = list(sys.meta_path)
+assert Job(IterableInputFormat([(0, 0)]), look).run(workers=1).records == [(False, 6)]
+assert gc.isenabled() and not any("mr_dask" in repr(each) for each in {*sys.meta_path} - {*finders})
+assert list(look()) == [(False, 6)]
+"""
+
+
+def test_numpy_loads_only_when_the_job_imports_it():
+    subprocess.run([sys.executable, "-c", WITHOUT_NUMPY], check=True)
+
+
 SPINNING = """
 import os, pathlib, re, subprocess
 from mr_dask import Job
