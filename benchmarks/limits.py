@@ -21,7 +21,7 @@ from mr_dask.formats import IterableInputFormat
 LIMIT = 512 * MIB
 
 
-def _pid_and_peak_bytes() -> tuple[int, int]:
+def pid_and_peak_bytes() -> tuple[int, int]:
     # ru_maxrss would include what the parent held when it forked.
     kibibytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
     return os.getpid(), int(kibibytes) << 10
@@ -33,7 +33,7 @@ def small_workers(bench: Bench, what: str) -> Iterator[Client]:
     with bench.cluster(LIMIT) as client:
         before = client.run(os.getpid).values()
         yield client
-        after = dict(client.run(_pid_and_peak_bytes).values())
+        after = dict(client.run(pid_and_peak_bytes).values())
     restarted = len(set(before) - set(after))
     bench.target(f"{what} in 512 MiB workers: restarts", restarted, at_most=0, unit="workers")
     peak = max(after.values()) / MIB

@@ -17,6 +17,7 @@ from benchmarks import (
     pipelines,
     race,
     round_trips,
+    scale,
     speed,
 )
 from benchmarks.everyday.race import everyday
@@ -57,6 +58,8 @@ BENCHMARKS = {
         limits.big_key,
         limits.many_tasks,
         limits.many_jobs,
+        scale.thousand_workers,
+        scale.real_workers,
         block_sizes.auto_small,
         block_sizes.auto_large,
         block_sizes.predictions,

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from mr_dask.core.attempt import Attempt
-from mr_dask.core.errors import JobCancelledError, JobFailedError
+from mr_dask.core.errors import ClusterError, JobCancelledError, JobFailedError
 from mr_dask.core.history import Progress, RunState
 from mr_dask.core.settings import settings_in_force
 from mr_dask.driver.backend import Backend, Check, Dispatch
@@ -18,7 +18,17 @@ from mr_dask.driver.checkpoint.reuse import Reuse
 from mr_dask.driver.graph import TaskGraph
 from mr_dask.driver.history import describe_failure, job_results, owner_of, stage_progress
 from mr_dask.driver.limits import JobLimits
-from mr_dask.driver.tracker.events import Event, Launch, Order, Proceed, Rejoined, Report, Won
+from mr_dask.driver.tracker.events import (
+    Event,
+    Launch,
+    Order,
+    Proceed,
+    Rejoined,
+    Report,
+    Resume,
+    Won,
+)
+from mr_dask.driver.tracker.pace import round_seconds, tick_seconds
 from mr_dask.driver.tracker.state import AttemptState, StageState
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.kernel.values import decode_values
@@ -31,7 +41,7 @@ from mr_dask.storage.location import locate
 from mr_dask.tasks.messages import Assignment, files_of
 from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
 
-_TICK_SECONDS = 0.1
+_WAIT_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -80,11 +90,12 @@ class Driver:
                     self._reuse = Reuse(checkpoint, self._spec, self._program, self._code)
                     cleanup.callback(self._reuse.folder.close)
                     self._reuse.open()
-                try:
+                with ExitStack() as tasks:
+                    tasks.callback(self._backend.stop_tasks)
                     self._run_tasks()
-                finally:
-                    self._backend.stop_tasks()
-                result = self._commit()
+                    if not self._lend_workers():
+                        tasks.close()
+                    result = self._commit()
                 if self._reuse:
                     self._reuse.tidy()
         except BaseException as error:
@@ -143,12 +154,36 @@ class Driver:
         checks += [self._reuse.folder.visibility_check()] if self._reuse else []
         self._backend.admit_workers([check for check in checks if check])
 
-    def _scan(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    def _lend_workers(self) -> bool:
+        """To the committers, if any has much to copy. A user's may count on all tasks' end."""
+        assert self._graph
+        if len(self._tracker.workers) < 2:
+            return False
+        wanted = [
+            committer._borrow_workers(self._graph.results_for(*key), self._help_commit)
+            for key, committer in self._committers.items()
+        ]
+        return any(wanted)
+
+    def _help_commit(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        stages = self._tracker.stages
+        try:
+            if self._tracker.workers and not self._tracker.transitions.failure:
+                self._scan(function, items, "committing")
+        except (JobFailedError, JobCancelledError, ClusterError) as error:
+            logger.info("The driver copies the rest of the parts by itself: %s", error)
+        finally:
+            self._tracker.stages = stages
+
+    def _scan(
+        self, function: Callable[[Any], Any], items: Sequence[Any], state: RunState = "planning"
+    ) -> list[Any]:
         if not items:
             return []
         name = f"scan-{next(self._scan_numbers)}"
         self._backend.publish(name, function)
-        self._admit_workers()
+        if state == "planning":
+            self._admit_workers()
         stage = StageState(
             -1, "scan", why_whole="it is a scan", max_attempts=self._program.jobs[0].max_attempts
         )
@@ -158,7 +193,7 @@ class Driver:
         def assign(attempt: AttemptState) -> Assignment:
             return Assignment(attempt.serial, attempt.number, attempt.task.spec, shared=name)
 
-        self._drive([stage], assign, "planning")
+        self._drive([stage], assign, state)
         winners = (task.winner for task in stage.tasks)
         return [each.outcome.results[0] for each in winners if each and each.outcome]
 
@@ -181,7 +216,7 @@ class Driver:
             self._stop_if_cancelled()
             self._carry_out(assign, now)
             if now >= next_show or tracker.finished:
-                next_show = now + _TICK_SECONDS
+                next_show = now + tick_seconds(len(tracker.workers))
                 self._show(state)
                 self._limits.check_result_size(self._tracker.running)
                 self._warn_of_pause()
@@ -190,7 +225,9 @@ class Driver:
                 raise JobFailedError(message) from self._backend.cause
             if tracker.finished:
                 return
-            events = self._backend.receive(_TICK_SECONDS)
+            if pause := round_seconds(len(tracker.workers)):
+                time.sleep(max(now + pause - time.monotonic(), 0))
+            events = self._backend.receive(_WAIT_SECONDS)
 
     def _carry_out(self, assign: Callable[[AttemptState], Assignment], now: float) -> None:
         dispatches: list[Dispatch] = []
@@ -209,6 +246,11 @@ class Driver:
                 self._limits.add(decision.attempt)
             elif isinstance(decision, Rejoined):
                 self._limits.forget(decision.pieces)
+            elif isinstance(decision, Resume):
+                assert self._graph
+                reducer = decision.attempt
+                locations = self._graph.locations(reducer.task.stage)
+                orders.append(Proceed(reducer.worker.name, reducer.serial, locations))
             else:
                 if isinstance(decision, Proceed):
                     self._limits.check_result_size(self._tracker.running)

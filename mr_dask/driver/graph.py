@@ -8,7 +8,7 @@ from typing import Any
 from mr_dask.core.resources import enough_for_each
 from mr_dask.core.sizes import MIB
 from mr_dask.driver.hosts import HostNames
-from mr_dask.driver.tracker.division import locate_outputs
+from mr_dask.driver.locations import LocationTable
 from mr_dask.driver.tracker.state import AttemptState, StageState, TaskState
 from mr_dask.protocol.planning.plan import stored_bytes
 from mr_dask.protocol.split import InputSplit
@@ -22,6 +22,8 @@ from mr_dask.tasks.spec import KeyRange, SplitRange
 
 _BYTES_PER_REDUCER = 64 * MIB
 _MAX_DEFAULT_REDUCERS = 1024
+# So many partitions' sizes reach the driver for each map and reducer, where all would be M x R.
+_SIZES_PER_TASK = 16
 
 
 def default_num_reducers(input_bytes: int) -> int:
@@ -45,16 +47,19 @@ class TaskGraph:
         self.stages: list[StageState] = []
         self._splits = splits
         self._publish = publish
-        self._published: set[str] = set()
+        # The jobs whose routing has been.
+        self._published: set[int] = set()
         self._partitions = self._count_partitions()
         # The stages that write each job's shuffle, and its sample.
         self._mapping: defaultdict[int, list[StageState]] = defaultdict(list)
         self._sampling: defaultdict[int, list[StageState]] = defaultdict(list)
         self._routings: dict[int, Routing] = {}
+        self._locations: dict[int, LocationTable] = {}
         self._probe_weights: dict[TaskState, float] = {}
         for stage in program.stages:
             self._add_stage(stage)
         self._first_numbers = self._number_branches()
+        self._parts = [len(state.tasks) for state in self.stages]
 
     def numbers(self, task: TaskState) -> list[int]:
         """The task's number among the maps or reducers of each step's job."""
@@ -64,16 +69,10 @@ class TaskGraph:
     def assign(self, attempt: AttemptState) -> Assignment:
         """Also publishes whatever the attempt will ask for."""
         task, state = attempt.task, attempt.task.stage
-        stage, locations, keys = self.program.stages[state.number], "", SampleSize()
-        if isinstance(stage.source, ShuffleSource):
-            maps = self._mapping[stage.source.job]
-            locations = f"locations-{stage.source.job}-{sum(each.wins for each in maps)}"
-            self._publish_once(
-                locations, lambda: locate_outputs(t for s in maps for t in _by_rank(s))
-            )
-        job = stage.sink.job
-        if state.shuffles:
-            self._publish_once(routing_of(job), lambda: self.routing(job))
+        job, keys = self.program.stages[state.number].sink.job, SampleSize()
+        if state.shuffles and job not in self._published:
+            self._publish(routing_of(job), self.routing(job))
+            self._published.add(job)
         elif state.kind == "sample":
             keys = self.sample_size(job)
         return Assignment(
@@ -82,13 +81,22 @@ class TaskGraph:
             task=task.spec,
             stage=state.number,
             numbers=self.numbers(task),
-            shared=locations,
+            shared=self.locations(state),
             shuffle_id=state.shuffle_id,
+            stands_for=self._stands_for(task, self._partitions[job]),
             is_divided=task.division is not None,
             pieces_wanted=attempt.request.pieces if attempt.request else 0,
             alone=task.alone,
             sample_size=keys,
         )
+
+    def locations(self, state: StageState) -> str:
+        """The name under which its reducers find their input as it lies now. Maps have none."""
+        if not isinstance(source := self.program.stages[state.number].source, ShuffleSource):
+            return ""
+        if (job := source.job) not in self._locations:
+            self._locations[job] = LocationTable(job, self._mapping[job], self._publish)
+        return self._locations[job].latest()
 
     def writers_of(self, job: int) -> Sequence[StageState]:
         """The stages that write this job's shuffle."""
@@ -115,8 +123,13 @@ class TaskGraph:
             for place, sink in enumerate(stage.sinks)
             if sink.job == job and isinstance(sink, OutputSink | RecordsSink)
             if getattr(sink, "side_output", None) == side_output
-            for task in _by_rank(state)
+            for task in state.by_rank()
         ]
+
+    def _stands_for(self, task: TaskState, reducers: int) -> int:
+        maps, part = self._parts[task.stage.number], task.spec.part
+        step = math.ceil(maps * reducers / (_SIZES_PER_TASK * (maps + reducers)))
+        return 0 if part % step else min(step, maps - part)
 
     def _number_branches(self) -> dict[tuple[int, str, int], int]:
         """The number of each branch's first task: the same in all the stages that repeat it."""
@@ -161,6 +174,8 @@ class TaskGraph:
             speculative=all(each.speculative for each in jobs),
             joins_pieces=any(isinstance(s, OutputSink) and s.joins_pieces for s in stage.sinks),
             why_whole=why_whole(self.program, stage),
+            # A reducer's fingerprint is of its whole input, and stored output is soon restored.
+            starts_early=not self.program.checkpoint,
             resources=enough_for_each(each.resources for each in jobs),
         )
         self.stages.append(state)
@@ -189,15 +204,6 @@ class TaskGraph:
             if task.winner and task.winner.outcome
         ]
         return Routing(self._partitions[job], choose_boundaries(samples, self._partitions[job]))
-
-    def _publish_once(self, name: str, make: Callable[[], Any]) -> None:
-        if name not in self._published:
-            self._publish(name, make())
-            self._published.add(name)
-
-
-def _by_rank(stage: StageState) -> list[TaskState]:
-    return sorted(stage.tasks, key=lambda task: task.spec.rank)
 
 
 def _outcome_of(task: TaskState) -> Outcome:

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeAlias, TypeVar
 
 from mr_dask.core.context import TaskContext
 from mr_dask.storage.location import Location
 
 K = TypeVar("K")
 V = TypeVar("V")
+# Has the workers call a picklable function on each item, as far as they can.
+OnWorkers: TypeAlias = Callable[[Callable[[Any], None], Sequence[Any]], None]
 
 
 class RecordWriter(ABC, Generic[K, V]):
@@ -45,6 +47,10 @@ class OutputCommitter:
     def visibility_check(self) -> Callable[[], None] | None:
         """A picklable call that raises on a worker that cannot reach the claimed destination."""
         return None
+
+    def _borrow_workers(self, receipts: Sequence[Any], on_workers: OnWorkers) -> bool:
+        """Before the commit: whether it will use them, so that they must be kept."""
+        return False
 
     def commit(self, receipts: Sequence[Any], counters: Mapping[str, int]) -> list[str]:
         """Publish the winning attempts' work, given in task order. Returns the files' URLs."""

@@ -1,7 +1,7 @@
 """What the driver tells an attempt, and what the attempt tells the driver."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,23 +33,15 @@ class Routing:
 
 
 @dataclass(frozen=True)
-class MapLocations:
-    """One stage's map outputs on one worker: each one's serial, and its place in input order."""
-
-    worker: str
-    shuffle_id: str
-    ranks: Mapping[int, int]
-
-
-@dataclass(frozen=True)
 class Assignment:
     """One attempt's work.
 
     Attributes:
         stage: None for a scan, which calls the function published as `shared` on its input.
         numbers: The task's number among the maps or reducers of each step's job.
-        shared: For a reducer, the name under which its shuffle's MapLocations are published.
+        shared: For a reducer, the name under which its ShuffleLocations are published.
         shuffle_id: Under this name the worker keeps the output, if it is for a shuffle.
+        stands_for: In a large shuffle, for how many maps it tells its partitions' sizes, or 0.
         pieces_wanted: It is asked from the start to give up so many pieces.
         checkpoint: Where it is to store its output; or, given `stored` pieces, to find it.
         alone: It needs a new process, since its pieces have changed its state in the workers.
@@ -62,6 +54,7 @@ class Assignment:
     numbers: Sequence[int] = ()
     shared: str = ""
     shuffle_id: str = ""
+    stands_for: int = 1
     is_divided: bool = False
     pieces_wanted: int = 0
     alone: bool = False
@@ -147,6 +140,7 @@ class Outcome:
         counters: One for each step; `bad_records` likewise.
         digest: Of the pairs that went into a shuffle, however they were spilled and combined.
         partition_sizes: The partition of each run of that output, and the bytes in each.
+        partition_bytes: The size of the partition that it reduced, if it fetched all of it.
         outputs: What its worker is to serve, by shuffle.
         stored: What holds its output in the checkpoint.
         seams: Digests of the records before its start and before its stop, which the pieces on
@@ -165,6 +159,7 @@ class Outcome:
     results: list[Any] = field(default_factory=list)
     digest: int = 0
     partition_sizes: tuple[Sequence[int], Sequence[int]] = ((), ())
+    partition_bytes: int | None = None
     outputs: dict[str, MapOutput] = field(default_factory=dict)
     division: DivisionState = NOT_ASKED
     seams: tuple[object, object] = None, None

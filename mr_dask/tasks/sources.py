@@ -78,7 +78,9 @@ class ShuffleSource(Source):
         task = work.assignment.task
         keys = replace(task.input, start=task.bounds.start, stop=task.bounds.stop)
         reader = ShuffleReader(work.workspace, work.monitor, work.budget, work.closing)
-        runs = reader.runs_to_merge(work.workspace.shared(work.assignment.shared), keys)
+        runs = reader.runs_to_merge(work.assignment.shared, keys)
+        if keys == task.input:
+            work.outcome.partition_bytes = reader.bytes_gathered
         groups = Groups(Merger(runs), self.group_prefix, step.code, work.monitor.pulse)
         groups.skip_to(keys.start or b"")
         divider = GroupDivider(work, groups, runs, self.group_prefix) if work.may_divide else None

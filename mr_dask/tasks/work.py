@@ -8,8 +8,9 @@ from typing import BinaryIO
 from mr_dask.core.sizes import MIB
 from mr_dask.storage.scratch import local_disk_error
 from mr_dask.tasks.division.guard import NotDivisible, StateGuard
-from mr_dask.tasks.messages import Assignment, MapLocations, Outcome
+from mr_dask.tasks.messages import Assignment, Outcome
 from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.shuffle.locations import MapLocations
 from mr_dask.tasks.shuffle.map_output import MapOutput
 from mr_dask.tasks.workspace import Workspace
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from mr_dask.tasks.messages import PROGRAM, Assignment, MissingInput, Outcome, f
 from mr_dask.tasks.monitor import Monitor
 from mr_dask.tasks.shipping.pickling import SharedCode, unpack
 from mr_dask.tasks.shipping.side_files import write_side_files
+from mr_dask.tasks.shuffle.locations import MapLocations
 from mr_dask.tasks.shuffle.store import DiskStore, PeerStore, ShuffleStore
 
 # Beyond this, larger spills save little merging, and cost cache misses.
@@ -94,6 +96,16 @@ class Workspace(ABC):
     def shared(self, name: str) -> Any:
         return self._cache.get(name, lambda: self.download(name))
 
+    def locations(self, name: str) -> tuple[list[MapLocations], Set[int]]:
+        """Where a shuffle's map outputs are, and the ranks of those that are yet to come."""
+
+        def resolve() -> tuple[list[MapLocations], Set[int]]:
+            table = self.download(name)
+            base = self.locations(table.base)[0] if table.base else []
+            return table.applied_to(base), table.lacking
+
+        return self._cache.get(name, resolve)
+
     def name_of(self, assignment: Assignment) -> str:
         """For logs, such as "wordcount map 3"."""
         name = f"scan {assignment.task.part}"
@@ -111,6 +123,9 @@ class Workspace(ABC):
             except OSError as error:
                 outcome.problem = MissingInput(f"its own output was lost: {error}")
         outcome.outputs = {}
+        if (weight := assignment.stands_for) != 1:
+            partitions, sizes = outcome.partition_sizes if weight else ((), ())
+            outcome.partition_sizes = partitions, [size * weight for size in sizes]
         return outcome
 
     def clear(self) -> None:

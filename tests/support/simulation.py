@@ -25,6 +25,7 @@ from mr_dask.driver.tracker.events import (
     Left,
     Proceed,
     Report,
+    Resume,
     Retiring,
     Staying,
 )
@@ -62,6 +63,14 @@ def records_of(bounds):
 
 def shuffle_inputs(task):
     return [each for need in task.stage.needs if need.shuffles for each in need.tasks]
+
+
+def _sources_of(task):
+    """None for output that is being made again."""
+    return [
+        (each.winner, each.winner.holder.name) if each.has_output else None
+        for each in shuffle_inputs(task)
+    ]
 
 
 @dataclass
@@ -231,6 +240,8 @@ class Simulation:
         self.seen[type(decision).__name__] += 1
         if isinstance(decision, Launch):
             self._launch(decision.attempt)
+        elif isinstance(decision, Resume):
+            self._resume(decision.attempt)
         elif isinstance(decision, HandOver):
             self.after(0.1, lambda: self._hand_over(decision))
         elif isinstance(decision, Abandon):
@@ -255,13 +266,20 @@ class Simulation:
             elif not decision.if_waiting and self.draw.random() < 0.5:  # Or it comes too late.
                 worker.running.pop(decision.serial, None)
 
+    def _resume(self, attempt):
+        assert all(each.has_output for each in shuffle_inputs(attempt.task))
+        worker = self.workers.get(attempt.worker.name)
+        if running := worker and worker.running.get(attempt.serial):
+            running.go_on(_sources_of(attempt.task))
+
     def _launch(self, attempt):
         task = attempt.task
         assert not task.has_output
-        assert not any(need.missing for need in task.stage.needs)
-        assert all(each.winner for each in shuffle_inputs(task))
-        sources = [(each.winner, each.winner.holder.name) for each in shuffle_inputs(task)]
-        running = Running(task.spec, task.division is not None)
+        assert not any(need.missing for need in task.stage.needs if not need.shuffles)
+        assert all(
+            each.winner and (each.has_output or each.running) for each in shuffle_inputs(task)
+        )
+        sources, running = _sources_of(task), Running(task.spec, task.division is not None)
         if worker := self.workers.get(attempt.worker.name):
             begin = partial(self._begin, attempt, running, worker, sources, task.stage.shuffle_id)
             # It may wait behind someone else's work, until it is recalled.
@@ -269,6 +287,16 @@ class Simulation:
 
     def _begin(self, attempt, running, worker, sources, shuffle_id):
         worker.running[attempt.serial], stage = running, attempt.task.stage
+        if not all(sources):
+
+            def go_on(later):
+                running.go_on = None
+                whole = [first or second for first, second in zip(sources, later, strict=True)]
+                self._begin(attempt, running, worker, whole, shuffle_id)
+
+            running.waits, running.go_on = 1, go_on
+            self._report(worker)
+            return
         seconds = self.draw.uniform(0.5, 1) * (10 if self._happens("slow") else 1)
         problem = self._fetch_all(worker, sources)
         if not problem and (
@@ -288,7 +316,7 @@ class Simulation:
             joins = stage.joins_pieces and running.spec.is_first_piece and running.is_divided
             if joins and later_pieces is None and not outcome.problem:
                 self.seen["joined"] += 1
-                running.waits, running.go_on = 1, end
+                running.waits, running.go_on = running.waits + 1, end
                 return self._report(worker)
             ranked = sorted(
                 (rank, serial, at.worker)
@@ -329,7 +357,7 @@ class Simulation:
         ahead = records_of(bounds)[1:]
         places = sorted(self.draw.sample(ahead, min(pieces, len(ahead), 2)))
         # Deep pieces have too little left to give any up.
-        is_under_way = running in worker.running.values() and not running.waits
+        is_under_way = running in worker.running.values() and not running.go_on
         if places and is_under_way and len(running.spec.rank) + 2 * len(state.cuts) < 5:
             self.seen["cut"] += 1
             edges = itertools.pairwise([bounds.start, *places, bounds.stop])

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
+import dask
 from dask.delayed import Delayed, delayed
 from distributed import Client, Future
 
@@ -32,20 +33,20 @@ class Submitter:
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
     def submit(self, dispatches: Sequence[Dispatch]) -> None:
-        by_worker = defaultdict(list)
+        """In one graph, since most of Dask's cost is for each graph."""
+        by_resources = defaultdict(list)
         for dispatch in dispatches:
-            by_worker[dispatch.worker, tuple(dispatch.resources.items())].append(dispatch)
+            by_resources[tuple(dispatch.resources.items())].append(dispatch)
             self.labels.add(dispatch.label)
-        for (worker, resources), batch in by_worker.items():
-            futures = self._client.compute(
-                [self._delay(dispatch) for dispatch in batch],
-                workers=[worker],
-                resources=dict(resources) or None,
-                optimize_graph=False,
-                traverse=False,
-            )
+        for resources, batch in by_resources.items():
+            calls = list(map(self._delay, batch))
+            workers = {call.key: [each.worker] for call, each in zip(calls, batch, strict=True)}
+            with dask.annotate(workers=workers.get):
+                futures = self._client.compute(
+                    calls, resources=dict(resources) or None, optimize_graph=False, traverse=False
+                )
             for dispatch, future in zip(batch, futures, strict=True):
-                self._futures[dispatch.assignment.serial] = worker, future
+                self._futures[dispatch.assignment.serial] = dispatch.worker, future
 
     def _delay(self, dispatch: Dispatch) -> Delayed:
         serial, pickled = dispatch.assignment.serial, self._code.dumps(dispatch.assignment)

@@ -20,6 +20,7 @@ from distributed import Scheduler, SchedulerPlugin
 from mr_dask.cluster import rpc
 from mr_dask.cluster.messages import DRIVER, EVERYONE, Appeared, JobStatus
 from mr_dask.cluster.scheduler.progress_bars import ProgressBars
+from mr_dask.cluster.scheduler.published import PublishedValues
 from mr_dask.cluster.scheduler.retirement import (
     DelaysRetirement,
     delay_retirements,
@@ -28,6 +29,7 @@ from mr_dask.cluster.scheduler.retirement import (
 from mr_dask.cluster.shuffle_service import ShuffleService
 from mr_dask.core.errors import JobCancelledError
 from mr_dask.driver.tracker.events import Left, Retiring, Staying
+from mr_dask.driver.tracker.pace import report_seconds
 from mr_dask.tasks.shuffle.store import DiskStore
 
 _FAREWELL_SECONDS = 5
@@ -77,7 +79,7 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
         self._scheduler = scheduler
         self.status = replace(self.status, submitted=time.time())
         self._bars = ProgressBars(scheduler, self.status.id)
-        self._values: dict[str, bytes] = {}
+        self._published = PublishedValues()
         self._mailboxes = {DRIVER: _Mailbox()}
         self._needed: set[str] = set()
         self._retiring: dict[str, asyncio.Event] = {}
@@ -122,11 +124,13 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
 
     async def on_put(self, name: str, value: bytes) -> list[str]:
         """Returns the cluster's workers."""
-        self._values[name] = value
+        self._published.values[name] = value
         return list(self._scheduler.workers)
 
-    async def on_get(self, name: str) -> bytes | None:
-        return self._values.get(name)
+    async def on_get(self, name: str, worker: str | None) -> bytes | str | None:
+        answer = self._published.get(name, worker)
+        has_left = isinstance(answer, str) and answer not in self._mailboxes
+        return self._published.get(name, None) if has_left else answer
 
     async def on_ask(self, request: bytes) -> bytes | None:
         if self._ending.is_set():
@@ -157,7 +161,7 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
         if self._ending.is_set():
             return None
         self._mailboxes[worker] = _Mailbox()
-        return self._values[name]
+        return self._published.values[name]
 
     async def on_post(self, messages: Sequence[tuple[str, bytes]]) -> None:
         for reader, message in messages:
@@ -165,10 +169,12 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
                 if mailbox := self._mailboxes.get(name):
                     mailbox.add(message)
 
-    async def on_report(self, worker: str, message: bytes, needed: bool) -> None:
+    async def on_report(self, worker: str, message: bytes, needed: bool) -> float:
+        """Returns how soon the next report of progress is wanted."""
         if worker in self._mailboxes:
             self._mailboxes[DRIVER].add(message)
             (self._needed.add if needed else self._needed.discard)(worker)
+        return report_seconds(len(self._mailboxes))
 
     async def on_collect(self, reader: str, seen: int) -> list[bytes] | None:
         """The messages after the first `seen`, once there are any. None: the run is over."""
@@ -224,5 +230,5 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
         with suppress(ValueError):
             self._scheduler.remove_plugin(self.name)
         stop_delaying_if_unused(self._scheduler)
-        self._values.clear()
+        self._published.values.clear()
         self._bars.clear()

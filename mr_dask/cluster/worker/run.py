@@ -32,6 +32,7 @@ from mr_dask.driver.tracker.events import (
     Order,
     Proceed,
 )
+from mr_dask.driver.tracker.pace import report_seconds
 from mr_dask.driver.tracker.state import Pause
 from mr_dask.storage.location import redact
 from mr_dask.tasks.execution import Execution
@@ -41,7 +42,7 @@ from mr_dask.tasks.shipping.run_spec import RunSpec, job_id
 from mr_dask.tasks.shuffle.handover import hand_over
 from mr_dask.views.wording import one_line
 
-_REPORT_SECONDS = 0.25
+_RETRY_SECONDS = 0.25
 # Outcomes that follow each other closely share a message. The more there are, the longer the pause.
 _PAUSE_SECONDS = 0.01
 _MAX_PAUSES = 6
@@ -127,6 +128,7 @@ class WorkerRun:
     async def serve(self) -> None:
         """Until the run is over, or the scheduler has been out of reach for a whole lease."""
         rpc.serve(self._worker, self.space.name, ShuffleService(self.space.store).answer)
+        rpc.serve(self._worker, self.space.downloads.handler_name, self.space.downloads.relay)
         reporting = asyncio.create_task(self._keep_reporting())
         try:
             seen = 0
@@ -178,7 +180,7 @@ class WorkerRun:
         await self._call("post", messages=[(DRIVER, pickle.dumps(news))])
 
     async def _keep_reporting(self) -> None:
-        interval, quiet = _REPORT_SECONDS, min(5, self.space.settings.worker_timeout / 4)
+        interval, quiet = report_seconds(1), min(5, self.space.settings.worker_timeout / 4)
         last_sent, pause = time.monotonic(), None
         while True:
             with suppress(TimeoutError):
@@ -198,7 +200,10 @@ class WorkerRun:
                 ReportMessage(self.space.worker, last_sent, vitals, outcomes, returned, pause, logs)
             )
             needed = bool(slots) or self.space.store.size > _MAX_SCALED_AWAY
-            await self._call("report", worker=self.space.worker, message=message, needed=needed)
+            asked = await self._call(
+                "report", worker=self.space.worker, message=message, needed=needed
+            )
+            interval = asked or interval
             await asyncio.sleep(_PAUSE_SECONDS * min(len(outcomes), _MAX_PAUSES))
 
     def _pause(self) -> Pause | None:
@@ -222,7 +227,7 @@ class WorkerRun:
             except (OSError, RuntimeError) as error:
                 logger.debug("The scheduler is out of reach: %s", error)
                 deadline = min(deadline, time.monotonic() + self.space.settings.lease)
-                await asyncio.sleep(_REPORT_SECONDS)
+                await asyncio.sleep(_RETRY_SECONDS)
         return None
 
     async def _clean_up(self) -> None:
@@ -236,6 +241,7 @@ class WorkerRun:
         while self._slots and time.monotonic() < deadline:
             await asyncio.sleep(_PAUSE_SECONDS)
         rpc.stop_serving(self._worker, self.space.name)
+        rpc.stop_serving(self._worker, self.space.downloads.handler_name)
         self.importer.close()
         self._quarantine.close()
         self._logs.close()

@@ -13,6 +13,7 @@ from distributed.comm import get_address_host
 from distributed.worker import thread_state
 
 from mr_dask.cluster import rpc
+from mr_dask.cluster.worker.downloads import Downloads
 from mr_dask.core.attempt import AttemptCancelled
 from mr_dask.core.stopwatch import Stopwatch
 from mr_dask.driver.tracker.state import SCHEDULER
@@ -36,14 +37,14 @@ class WorkerWorkspace(Workspace):
         self.abandoned: dict[str, int] = {}
         self.closed = False
         self.importer = Importer.open(spec.modules_needed_here)
+        self.downloads = Downloads(worker, self.name)
         self._worker = worker
 
     def download(self, name: str) -> Any:
         return self.code.loads(self.download_bytes(name))
 
     def download_bytes(self, name: str) -> bytes:
-        request = rpc.call_scheduler(self._worker, self.name, verb="get", name=name)
-        value: bytes | None = rpc.wait_for(rpc.start_on_loop(self._worker, request), self.poll)
+        value = rpc.wait_for(rpc.start_on_loop(self._worker, self.downloads.get(name)), self.poll)
         if value is None:
             raise AttemptCancelled
         return value

@@ -211,11 +211,11 @@ class Reuse:
     def _digest_of_shuffle(self, job: int) -> str:
         """Of the winners' output, which is what an attempt that is launched now will read."""
         writers = self._graph.writers_of(job)
-        if (moment := (job, sum(each.wins for each in writers))) not in self._shuffle_digests:
+        if (moment := (job, sum(len(each.moves) for each in writers))) not in self._shuffle_digests:
             outputs = [
                 (self._key_of_winner(task) or self._run_id, _stored_by(task))
                 for state in writers
-                for task in sorted(state.tasks, key=lambda task: task.spec.rank)
+                for task in state.by_rank()
             ]
             self._shuffle_digests[moment] = self._digest_of_outputs(job, outputs)
         return self._shuffle_digests[moment]

@@ -22,13 +22,16 @@ T = TypeVar("T", bound=Placeable)
 
 
 class Backlog(Generic[T]):
-    """Each host has a queue, largest task first. A task that has left is skipped when it is met."""
+    """Each host has a queue, largest task first. A task that has left is skipped when it is met.
+
+    A host keeps its queue while it has no worker, so workers come and go at little cost.
+    """
 
     def __init__(self) -> None:
         self._waiting: dict[int, T] = {}
         self._retries: dict[int, T] = {}
         self._queues: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
-        # The workers' hosts when the queues were made; None if they are yet to be made.
+        # The hosts that have workers; None until the queues are made, when tasks' sizes are known.
         self._hosts: frozenset[str] | None = None
 
     def __len__(self) -> int:
@@ -58,10 +61,7 @@ class Backlog(Generic[T]):
             if may_retry(task):
                 return self._retries.pop(task.key)
         if hosts is not self._hosts:
-            self._hosts = hosts
-            self._queues.clear()
-            for task in self._waiting.values():
-                self._enqueue(task, hosts)
+            self._follow(hosts)
         for host in (*near, _ANYWHERE):
             if found := self._pop(host):
                 return found
@@ -74,14 +74,25 @@ class Backlog(Generic[T]):
                 return task
         return None
 
+    def _follow(self, hosts: frozenset[str]) -> None:
+        before, self._hosts = self._hosts, hosts
+        for task in self._waiting.values() if before is None else ():
+            self._enqueue(task, hosts)
+        for gone in sorted(before - hosts) if before else ():
+            for entry in self._queues.get(gone, ()):
+                if (left := self._waiting.get(entry[1])) and hosts.isdisjoint(left.hosts):
+                    heapq.heappush(self._queues[_ANYWHERE], entry)
+
     def _enqueue(self, task: T, hosts: frozenset[str]) -> None:
-        for host in hosts.intersection(task.hosts) or (_ANYWHERE,):
+        for host in (*task.hosts, _ANYWHERE) if hosts.isdisjoint(task.hosts) else task.hosts:
             heapq.heappush(self._queues[host], (-task.size, task.key))
 
     def _pop(self, host: str) -> T | None:
-        queue = self._queues.get(host)
+        queue, hosts = self._queues.get(host), self._hosts or frozenset()
         while queue:
-            if task := self._waiting.pop(heapq.heappop(queue)[1], None):
-                return task
+            task = self._waiting.get(heapq.heappop(queue)[1])
+            # A worker may have come near a task that had none.
+            if task and (host != _ANYWHERE or hosts.isdisjoint(task.hosts)):
+                return self._waiting.pop(task.key)
         self._queues.pop(host, None)
         return None

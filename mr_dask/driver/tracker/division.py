@@ -21,7 +21,8 @@ from mr_dask.driver.tracker.state import (
     WorkerState,
 )
 from mr_dask.driver.tracker.transitions import Transitions
-from mr_dask.tasks.messages import Cut, DivisionState, MapLocations
+from mr_dask.tasks.messages import Cut, DivisionState
+from mr_dask.tasks.shuffle.locations import MapLocations
 from mr_dask.tasks.spec import TaskSpec
 
 # An idle slot is kept for an attempt that has been asked for this long, and then offered again.
@@ -65,8 +66,6 @@ class Dividing:
 
     def wind_down(self, ready: Sequence[StageState]) -> None:
         """Have retiring workers' attempts give up what lies ahead, and so keep what they did."""
-        if not any(worker.is_retiring for worker in self._workers.values()):
-            return
         for attempt in self._divisible(ready):
             task, state = attempt.task, attempt.division
             # The piece that has the writer cannot end before those that it gives up.
@@ -96,8 +95,9 @@ class Dividing:
             for attempt in worker.in_slots:
                 task = attempt.task
                 # A rerun must keep the bounds that the digest of its forerunner covers.
-                is_first_run = len(task.running) == 1 and not (task.winner or attempt.waits_ended)
-                if task.stage in stages and is_first_run and not attempt.quarantined:
+                is_first_run = len(task.running) == 1 and not (task.winner or attempt.is_ending)
+                can_answer = not (attempt.quarantined or attempt in task.stage.early)
+                if task.stage in stages and is_first_run and can_answer:
                     yield attempt
 
     def _request(self, attempt: AttemptState, pieces: int) -> None:
@@ -159,8 +159,8 @@ class Dividing:
         later, worker = attempt.task.later_pieces, attempt.worker
         if attempt.serial in worker.waiting and all(piece.has_output for piece in later):
             worker.waiting.remove(attempt.serial)
-            attempt.waits_ended += 1
-            proceed = Proceed(worker.name, attempt.serial, locate_outputs(later))
+            attempt.waits_ended, attempt.is_ending = attempt.waits_ended + 1, True
+            proceed = Proceed(worker.name, attempt.serial, _locate_outputs(later))
             self._transitions.decisions.append(proceed)
 
     def rejoin(self, task: TaskState, reason: str) -> None:
@@ -185,7 +185,7 @@ class Dividing:
         transitions.decisions.append(Rejoined(division.pieces))
 
 
-def locate_outputs(tasks: Iterable[TaskState]) -> list[MapLocations]:
+def _locate_outputs(tasks: Iterable[TaskState]) -> list[MapLocations]:
     """`tasks` are in the order in which their output is to be read."""
     ranks: defaultdict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for rank, task in enumerate(tasks):

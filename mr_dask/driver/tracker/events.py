@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 from mr_dask.core.resources import Resources
 from mr_dask.driver.tracker.state import AttemptState, Pause, TaskState
-from mr_dask.tasks.messages import MapLocations, Outcome, Vitals
+from mr_dask.tasks.messages import Outcome, Vitals
+from mr_dask.tasks.shuffle.locations import MapLocations
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,22 @@ class Won:
 
 
 @dataclass(frozen=True)
+class Resume:
+    """The map output that this reducer began without is there now."""
+
+    attempt: AttemptState
+
+
+@dataclass(frozen=True)
 class Proceed:
-    """For an attempt that is waiting for the driver, with where any later pieces' output is."""
+    """For an attempt that is waiting for the driver.
+
+    Its value is where any later pieces' output is or, after a Resume, the locations' name.
+    """
 
     worker: str
     serial: int
-    value: Sequence[MapLocations] = ()
+    value: Sequence[MapLocations] | str = ()
 
 
 @dataclass(frozen=True)
@@ -137,4 +148,4 @@ class Rejoined:
 
 
 Order: TypeAlias = Cancel | Drop | Abandon | Proceed | Divide | HandOver
-Decision: TypeAlias = Launch | Won | Rejoined | Order
+Decision: TypeAlias = Launch | Won | Rejoined | Resume | Order

@@ -32,6 +32,8 @@ class Placement:
     def assign(self, stage: StageState, now: float) -> Iterator[tuple[TaskState, WorkerState]]:
         """Fills free slots a round at a time, so that a few tasks spread over the workers."""
         workers = self.fit_for(stage) if stage.backlog else []
+        if not stage.resources:
+            workers = [each for each in workers if len(each.running) < each.slots or each.waiting]
         while stage.backlog and (workers := [each for each in workers if each.room_for(stage) > 0]):
             for worker in sorted(workers, key=lambda each: len(each.running)):
                 if task := self._take(stage, worker, now):
@@ -76,6 +78,8 @@ class Placement:
         if not (stage.backlog and stage.recent and self._workers) or stage.resources:
             return
         seconds = sum(seconds for seconds, _ in stage.recent) / len(stage.recent)
+        if seconds > _SECONDS_IN_ADVANCE or stage.lacks_input:
+            return
         share = len(stage.backlog) // (2 * sum(each.slots for each in self._workers.values()))
         depth = min(int(_SECONDS_IN_ADVANCE / max(seconds, 1e-6)), _MAX_TASKS_IN_ADVANCE, share)
         for worker in self.fit_for(stage):
@@ -118,7 +122,7 @@ class Placement:
             task, stage = attempt.task, attempt.task.stage
             if not (stage.speculative and stage.recent and stage in stages):
                 continue
-            if attempt.serial in attempt.worker.waiting or attempt.waits_ended:
+            if attempt.serial in attempt.worker.waiting or attempt.is_ending or stage.lacks_input:
                 continue
             if stage.backlog or len(task.running) > 1 or len(task.failures) >= stage.max_attempts:
                 continue

@@ -40,6 +40,10 @@ class Retirements:
         self._transitions, self._failures, self._workers = transitions, failures, workers
         self._departures: dict[WorkerState, _Departure] = {}
 
+    @property
+    def are_under_way(self) -> bool:
+        return bool(self._departures)
+
     def begin(self, name: str) -> None:
         transitions = self._transitions
         if worker := self._workers.get(name) or self._failures.absent.get(name):
@@ -72,7 +76,7 @@ class Retirements:
                 worker.outputs.remove(task)
                 recipient.outputs.add(task)
                 winner.moved_to, winner.moved_after = recipient, self._transitions.last_serial
-                task.stage.wins += 1
+                task.stage.moves.append(task)
             else:
                 self._failures.lose_outputs([task], "its output was damaged on a retiring worker")
 

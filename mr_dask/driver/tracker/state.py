@@ -19,7 +19,7 @@ Status: TypeAlias = Literal["running", "won", "failed", "lost", "discarded"]
 SCHEDULER = "the scheduler"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class StageState:
     """A stage can run once the stages that it `needs` are complete.
 
@@ -30,7 +30,9 @@ class StageState:
         resources: What each of its tasks needs of a worker, beside a slot.
         missing: How many of its tasks have no output now.
         generation: How often its output has been dropped. Each has its own `shuffle_id`.
-        wins: Grows as attempts win or outputs move, and so tells one set of locations from another.
+        starts_early: Its attempts may begin to fetch while lost map output is being made again.
+        early: Those that have, and are yet to be told where the rest is.
+        moves: A task, each time that its output was made, handed over or lost.
         repeats: How often a task that had finished was run again.
         recent: The latest winners' seconds, each with its task's size.
     """
@@ -51,7 +53,9 @@ class StageState:
     backlog: Backlog[TaskState] = field(default_factory=Backlog)
     missing: int = 0
     generation: int = 0
-    wins: int = 0
+    starts_early: bool = True
+    early: dict[AttemptState, None] = field(default_factory=dict)
+    moves: list[TaskState] = field(default_factory=list)
     repeats: int = 0
     recent: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=32))
     # For progress: these count the tasks that have a winner, even if its output is gone.
@@ -78,6 +82,18 @@ class StageState:
         self.size += size
         return task
 
+    def by_rank(self) -> list[TaskState]:
+        return sorted(self.tasks, key=lambda task: task.spec.rank)
+
+    @property
+    def lacks_input(self) -> bool:
+        return any(need.missing for need in self.needs)
+
+    @property
+    def is_being_mended(self) -> bool:
+        """All its tasks have finished once, and those whose output was lost are running again."""
+        return self.shuffles and self.tasks_done == len(self.tasks) and not self.backlog
+
     @property
     def reads_shuffle(self) -> bool:
         return any(need.shuffles for need in self.needs)
@@ -87,7 +103,7 @@ class StageState:
         return f"shuffle-{self.number}-{self.generation}"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class TaskState:
     """A split to map, a partition to reduce, or a piece of one.
 
@@ -140,7 +156,7 @@ class TaskState:
         return self.division.pieces[1:] if self.division and takes_in else ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Division:
     """A divided task: what it was, and its pieces by rank, whose bounds tile it exactly."""
 
@@ -158,7 +174,7 @@ class Request:
     time: float
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class AttemptState:
     """An attempt, as the driver sees it. A `quarantined` one runs in a process of its own."""
 
@@ -175,6 +191,8 @@ class AttemptState:
     last_change: float = 0
     recalled: bool = False
     waits_ended: int = 0
+    # Its own work is done, and it has been told to take in later pieces or to send its records.
+    is_ending: bool = False
     request: Request | None = None
     division: DivisionState = NOT_ASKED
     # When it last answered a request to divide.
@@ -204,7 +222,7 @@ class Pause:
     lasts: bool
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class WorkerState:
     name: str
     slots: int

@@ -16,10 +16,12 @@ from mr_dask.driver.tracker.events import (
     HandedOver,
     Joined,
     Report,
+    Resume,
     Retiring,
     Staying,
 )
 from mr_dask.driver.tracker.failures import FailurePolicy
+from mr_dask.driver.tracker.pace import tick_seconds
 from mr_dask.driver.tracker.placement import Placement
 from mr_dask.driver.tracker.retirement import Retirements
 from mr_dask.driver.tracker.state import AttemptState, StageState, WorkerState
@@ -28,7 +30,6 @@ from mr_dask.tasks.messages import Indivisible, MissingInput, Outcome
 
 # A worker that others could not reach this often is used again only if it is the last.
 _MAX_STRIKES = 2
-_PATROL_SECONDS = 0.1
 
 
 class Tracker:
@@ -84,7 +85,7 @@ class Tracker:
         transitions = self.transitions
         transitions.now = now
         if patrolling := now >= self._next_patrol:
-            self._next_patrol = now + _PATROL_SECONDS
+            self._next_patrol = now + tick_seconds(len(self.workers))
             self.failures.enforce_time_limits()
         self._retirements.review()
         ready = [] if transitions.failure else self._review_stages()
@@ -103,7 +104,8 @@ class Tracker:
             self._slots_wanted = self._dividing.slots_wanted(ready)
             for task in [each.pieces[0] for stage in ready for each in stage.divisions]:
                 self._dividing.review(task)
-        self._dividing.wind_down(ready)
+        if self._retirements.are_under_way:
+            self._dividing.wind_down(ready)
         self._dividing.ask(ready)
         self.unplaced = self._slots_wanted + sum(len(stage.backlog) for stage in ready)
         decisions, transitions.decisions = transitions.decisions, []
@@ -113,7 +115,7 @@ class Tracker:
         """Drop the shuffles that nothing will read, and return the stages that should run now."""
         unfinished: set[StageState] = set()
         starving: set[StageState] = set()
-        ready = []
+        ready, startable = [], set(filter(self._review_early_starts, self.stages))
         for stage in reversed(self.stages):
             is_last = not stage.consumers
             if is_last or unfinished.intersection(stage.consumers):
@@ -123,11 +125,28 @@ class Tracker:
                 self.transitions.drop(stage)
             # Reducers that are running may have all they need, so lost output waits for a call.
             if stage.missing and (is_last or starving.intersection(stage.consumers)):
-                if not any(need.missing for need in stage.needs):
+                if stage in startable:
                     ready.append(stage)
-                elif stage.backlog:
+                if stage.backlog and stage.lacks_input:
                     starving.add(stage)
         return ready[::-1]
+
+    def _review_early_starts(self, stage: StageState) -> bool:
+        """Whether its tasks may start: with their input whole, or while the rest is being made.
+
+        One that starts early keeps its slot as it waits. So it must give way to any map that needs
+        one.
+        """
+        lacking = [need for need in stage.needs if need.missing]
+        may_start = all(stage.starts_early and need.is_being_mended for need in lacking)
+        for attempt in () if lacking and may_start else list(stage.early):
+            if lacking:
+                self.transitions.cancel(attempt)
+            elif attempt.vitals and attempt.vitals.waits:
+                del stage.early[attempt]
+                attempt.waits_ended += 1
+                self.transitions.decisions.append(Resume(attempt))
+        return may_start
 
     def _handle_report(self, report: Report) -> None:
         absent = self.failures.absent.get(report.worker)
@@ -145,7 +164,8 @@ class Tracker:
             if (attempt := worker.running.get(serial)) and vitals != attempt.vitals:
                 attempt.vitals, attempt.last_change = vitals, now
                 self._dividing.hear(attempt, vitals.division)
-                if vitals.waits > attempt.waits_ended and serial not in worker.waiting:
+                is_known = serial in worker.waiting or attempt in attempt.task.stage.early
+                if vitals.waits > attempt.waits_ended and not is_known:
                     worker.waiting.add(serial)
                     self._dividing.review(attempt.task)
         for serial in report.returned:

@@ -37,6 +37,8 @@ class Transitions:
         if not task.is_stored:
             self._note_repeat(task, task.last_loss or "a later stage needed its deleted output")
         task.running += (attempt,)
+        if task.stage.lacks_input:
+            task.stage.early[attempt] = None
         self.attempts[attempt.serial] = worker.running[attempt.serial] = attempt
         self.decisions.append(Launch(attempt))
 
@@ -50,6 +52,7 @@ class Transitions:
         attempt.status, attempt.error, attempt.end = status, error, attempt.end or self.now
         del attempt.worker.running[attempt.serial]
         attempt.worker.waiting.discard(attempt.serial)
+        task.stage.early.pop(attempt, None)
         task.running = tuple(other for other in task.running if other is not attempt)
         if not (task.running or task.has_output or task.has_failed):
             task.stage.backlog.add(task)
@@ -107,7 +110,9 @@ class Transitions:
         task.winner, task.has_output, task.avoid = attempt, True, frozenset()
         task.last_loss = None
         stage.missing -= 1
-        stage.wins += 1
+        stage.moves.append(task)
+        if outcome.partition_bytes is not None:
+            _correct_size(task, outcome.partition_bytes)
         stage.recent.append((outcome.end - outcome.start, task.size))
         if stage.shuffles or (stage.joins_pieces and not task.spec.is_first_piece):
             attempt.worker.outputs.add(task)
@@ -135,6 +140,7 @@ class Transitions:
             task.winner.holder.outputs.discard(task)
             task.has_output = False
             task.stage.missing += 1
+            task.stage.moves.append(task)
             task.stage.backlog.add(task)
 
     def drop(self, stage: StageState) -> None:
@@ -148,7 +154,7 @@ class Transitions:
 
     def _add_to_consumers(self, stage: StageState, outcome: Outcome) -> None:
         for consumer in stage.consumers:
-            if consumer.tasks and not consumer.wins:
+            if consumer.tasks and not consumer.moves:
                 for partition, size in zip(*outcome.partition_sizes, strict=True):
                     consumer.tasks[partition].size += size
                 consumer.size += sum(outcome.partition_sizes[1])
@@ -173,3 +179,16 @@ class Transitions:
                 self.void(task)
             if had_winners:
                 self.void_consumers(consumer)
+
+
+def _correct_size(task: TaskState, partition_bytes: int) -> None:
+    """In a large shuffle, a reducer's size was estimated from a few of the maps."""
+    stage, pieces = task.stage, task.division.pieces if task.division else [task]
+    estimate = sum(piece.size for piece in pieces)
+    sizes = [piece.size * partition_bytes // max(estimate, 1) for piece in pieces[1:]]
+    for piece, size in zip(pieces, [partition_bytes - sum(sizes), *sizes], strict=True):
+        stage.size += size - piece.size
+        stage.size_done += size - piece.size if piece.winner else 0
+        piece.size = size
+    if task.division:
+        task.division.size = partition_bytes

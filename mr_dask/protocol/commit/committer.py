@@ -20,7 +20,7 @@ from mr_dask.protocol.commit.destination import (
 )
 from mr_dask.protocol.commit.publishing import publisher_for
 from mr_dask.protocol.commit.staging import StagedFile, StagedPart
-from mr_dask.protocol.output import OutputCommitter
+from mr_dask.protocol.output import OnWorkers, OutputCommitter
 from mr_dask.protocol.routing import warn_of_empty_keys
 from mr_dask.storage.location import Location
 from mr_dask.storage.outages import Patience
@@ -32,6 +32,8 @@ Reconcile: TypeAlias = Callable[[Sequence[Any]], Mapping[int, Rewrite]]
 
 # How much is sent to a remote store at a time, until the file is so large that pieces must grow.
 UPLOAD_BYTES = 32 * MIB
+# Fewer parts are copied sooner by the driver, whose requests overlap.
+_PARTS_FOR_WORKERS = 256
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +70,14 @@ class FileCommitter(OutputCommitter):
 
     def visibility_check(self) -> Callable[[], None]:
         return partial(_check_visible, self._run)
+
+    def _borrow_workers(
+        self, receipts: Sequence[Sequence[StagedPart]], on_workers: OnWorkers
+    ) -> bool:
+        if self._run.store.has_folders or sum(map(len, receipts)) < _PARTS_FOR_WORKERS:
+            return False
+        self._publisher = replace(self._publisher, on_workers=on_workers)
+        return True
 
     def commit(
         self, receipts: Sequence[Sequence[StagedPart]], counters: Mapping[str, int]

@@ -16,6 +16,7 @@ from functools import partial
 from mr_dask.core.errors import OutputError
 from mr_dask.protocol.commit.claim import RunFolder
 from mr_dask.protocol.commit.staging import StagedPart
+from mr_dask.protocol.output import OnWorkers
 from mr_dask.storage.location import Location
 from mr_dask.storage.manifest import (
     JOURNAL,
@@ -27,13 +28,16 @@ from mr_dask.storage.manifest import (
     write_listing,
 )
 from mr_dask.storage.outages import Patience
-from mr_dask.storage.stores import Transfer, exists, files_below
+from mr_dask.storage.stores import Transfer, exists, explaining, files_below
+
+_PARTS_PER_TASK = 16
 
 
 @dataclass(frozen=True)
 class Publisher(ABC):
     run: RunFolder
     patiently: Patience
+    on_workers: OnWorkers | None = None
 
     @abstractmethod
     def publish(self, parts: Sequence[StagedPart], counters: Mapping[str, int]) -> list[str]:
@@ -68,9 +72,7 @@ class Publisher(ABC):
         missing = [part for part in parts if there.get(part.path) != part.size]
         subfolders = {posixpath.dirname(part.path) for part in missing}
         run.store.make_folders([folder / name for name in subfolders if name])
-        run.store.transfer_files(
-            [Transfer(run.location / p.staged_name, folder / p.path, p.size) for p in missing]
-        )
+        _transfer(run, folder, missing)
 
     def _while_claimed(self, step: Callable[[], None]) -> None:
         """The lease may lapse during an outage, and another run take over, before any try."""
@@ -131,6 +133,10 @@ class ManifestPublisher(Publisher):
             parts = [replace(part, path=_tagged(part.path, tag)) for part in parts]
         in_flux = old | {part.path: part.size for part in parts}
         self._while_claimed(partial(write_listing, self.run.work / JOURNAL, in_flux))
+        if self.on_workers:
+            starts = range(0, len(parts), _PARTS_PER_TASK)
+            shares = [parts[start : start + _PARTS_PER_TASK] for start in starts]
+            self.on_workers(partial(_copy_on_worker, self.run), shares)
         return self._assemble(output, parts, counters)
 
     def settle(self) -> None:
@@ -143,6 +149,19 @@ class ManifestPublisher(Publisher):
 
 def publisher_for(run: RunFolder, patiently: Patience) -> Publisher:
     return (RenamePublisher if run.store.has_folders else ManifestPublisher)(run, patiently)
+
+
+def _transfer(run: RunFolder, folder: Location, parts: Sequence[StagedPart]) -> None:
+    run.store.transfer_files(
+        [Transfer(run.location / part.staged_name, folder / part.path, part.size) for part in parts]
+    )
+
+
+def _copy_on_worker(run: RunFolder, parts: Sequence[StagedPart]) -> None:
+    """A copy that comes late has the same bytes, or finds its source gone."""
+    with explaining(run.output.url, "commit", retriable=True):
+        run.require_claim()
+        _transfer(run, run.output, parts)
 
 
 def _tagged(path: str, tag: str) -> str:

@@ -62,7 +62,7 @@ def later_pairs(work: Work) -> Iterator[Iterable[Pair]]:
         replace(each, shuffle_id=_shuffle_of(work, each.shuffle_id)) for each in work.later_pieces()
     ]
     reader = ShuffleReader(work.workspace, work.monitor, work.budget, work.closing)
-    for run in reader.gather(locations, KeyRange(0)):
+    for run in reader.gather(locations, KeyRange(0), work.budget // 2):
         for block in run:
             if block.startswith(_BYTES):
                 work.monitor.attempt.writer._append(block[1:])

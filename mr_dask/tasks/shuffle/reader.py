@@ -15,8 +15,9 @@ from mr_dask.kernel.merge import Merger
 from mr_dask.kernel.runs import Run, RunWriter
 from mr_dask.storage.scratch import ScratchFile, local_disk_error
 from mr_dask.tasks.failures import ShuffleUnavailable
-from mr_dask.tasks.messages import MapLocations, MissingInput
+from mr_dask.tasks.messages import MissingInput
 from mr_dask.tasks.monitor import Monitor
+from mr_dask.tasks.shuffle.locations import MapLocations, only
 from mr_dask.tasks.shuffle.map_output import unpack_runs
 from mr_dask.tasks.shuffle.store import OpenFiles, ShuffleStore
 from mr_dask.tasks.shuffle.writer import block_size_for
@@ -29,6 +30,8 @@ _CONCURRENT_FETCHES = 4
 _RUN_OVERHEAD = 512
 
 _Runs: TypeAlias = list[tuple[int, ...]]
+# Sorting is stable, so one map's spills stay in order.
+_RANK = operator.attrgetter("rank")
 
 
 class ShuffleReader:
@@ -44,13 +47,15 @@ class ShuffleReader:
         self._files = closing.enter_context(OpenFiles())
         self._page_size = max(1024, min(_MAX_PAGE, budget // (4 * _CONCURRENT_FETCHES)))
         self._scratch = self._new_scratch()
+        self.bytes_gathered = 0
 
-    def runs_to_merge(self, locations: Sequence[MapLocations], keys: KeyRange) -> list[Run]:
+    def runs_to_merge(self, locations: str, keys: KeyRange) -> list[Run]:
         """Few enough to be merged at once. They may hold some keys on either side as well."""
         counters = self._monitor.attempt.counters
         with self._monitor.phase("fetch"):
-            runs = self.gather(locations, keys)
-        counters["REDUCE_SHUFFLE_BYTES"] += sum(run.length for run in runs)
+            runs = self._gather_all(locations, keys)
+        self.bytes_gathered = sum(run.length for run in runs)
+        counters["REDUCE_SHUFFLE_BYTES"] += self.bytes_gathered
         with self._monitor.phase("merge"):
             while len(batches := self._batches(runs)) > 1:
                 counters["MERGE_PASSES"] += 1
@@ -58,9 +63,21 @@ class ShuffleReader:
         self._monitor.pulse.bytes_merged = 0
         return runs
 
-    def gather(self, locations: Sequence[MapLocations], keys: KeyRange) -> list[Run]:
+    def _gather_all(self, name: str, keys: KeyRange) -> list[Run]:
+        """Output that was lost comes last, once the driver says where it has been made again."""
+        locations, lacking = self._workspace.locations(name)
+        runs = self.gather(locations, keys, self._budget // 2)
+        if lacking:
+            later = self._workspace.wait_for_driver(self._monitor)
+            remade = only(lacking, self._workspace.locations(later)[0])
+            if sum(len(each.ranks) for each in remade) != len(lacking):
+                raise ShuffleUnavailable(MissingInput("its input changed while it waited"))
+            runs = sorted(runs + self.gather(remade, keys, 0), key=_RANK)
+        return runs
+
+    def gather(self, locations: Sequence[MapLocations], keys: KeyRange, memory: int) -> list[Run]:
         others = sum(maps.worker != self._workspace.worker for maps in locations)
-        runs_from = partial(self._runs_from, keys, self._budget // 2 // max(others, 1))
+        runs_from = partial(self._runs_from, keys, memory // max(others, 1))
         # Each reducer starts with another worker, so that they do not all queue at the first.
         first = keys.partition % max(len(locations), 1)
         locations = [*locations[first:], *locations[:first]]
@@ -69,21 +86,28 @@ class ShuffleReader:
                 found = list(pool.map(runs_from, locations))
         else:
             found = list(map(runs_from, locations))
-        # The sort is stable, so one map's spills stay in order.
-        return sorted((run for runs in found for run in runs), key=operator.attrgetter("rank"))
+        return sorted((run for runs in found for run in runs), key=_RANK)
 
     def _runs_from(self, keys: KeyRange, memory: int, maps: MapLocations) -> list[Run]:
         workspace, ranks = self._workspace, maps.ranks
-        store = workspace.store_of(maps.worker, self._monitor)
+        store, is_near = (
+            workspace.store_of(maps.worker, self._monitor),
+            workspace.is_near(maps.worker),
+        )
+        question = maps.shuffle_id, keys, next(iter(ranks))
         try:
-            files, index = store.describe(maps.shuffle_id, keys, next(iter(ranks)))
-            wanted = [run for run in unpack_runs(index) if run[1] in ranks]
+            if is_near:
+                (files, index), data = store.describe(*question), None
+            else:
+                files, index, data = store.fetch(*question, self._page_size)
+            # What came with the index holds the runs of losing attempts too.
+            runs = [run for run in unpack_runs(index) if data is not None or run[1] in ranks]
             # Workers on one machine can often, but not always, see each other's files.
-            paths = {files[run[0]] for run in wanted}
-            if workspace.is_near(maps.worker) and all(os.access(path, os.R_OK) for path in paths):
+            if is_near and all(os.access(files[file], os.R_OK) for file in {r[0] for r in runs}):
                 reads = [partial(self._files.read, file) for file in files]
             else:
-                read, wanted = self._fetch(store, maps.shuffle_id, wanted, memory)
+                pages = [data] if data is not None else self._read(store, maps.shuffle_id, runs)
+                read, runs = self._hold(pages, runs, memory)
                 reads = [read] * len(files)
         except OSError as error:
             reason = f"{maps.worker} did not give its map output: {error}"
@@ -92,15 +116,16 @@ class ShuffleReader:
         pulse = self._monitor.pulse
         return [
             Run(ranks[serial], serial, reads[file], offset, length, largest, pulse)
-            for file, serial, offset, length, largest in wanted
+            for file, serial, offset, length, largest in runs
+            if serial in ranks
         ]
 
-    def _fetch(
-        self, store: ShuffleStore, shuffle_id: str, runs: _Runs, memory: int
-    ) -> tuple[Any, _Runs]:
-        """Copy runs. Returns how to read the copy, and the runs as they lie in it."""
+    def _read(self, store: ShuffleStore, shuffle_id: str, runs: _Runs) -> Iterator[bytes]:
+        return (store.read(shuffle_id, extents) for extents in _pages(runs, self._page_size))
+
+    def _hold(self, pages: Iterable[bytes], runs: _Runs, memory: int) -> tuple[Any, _Runs]:
+        """Keep a copy of runs. Returns how to read it, and the runs as they lie in it."""
         total = sum(run[3] for run in runs)
-        pages = (store.read(shuffle_id, extents) for extents in _pages(runs, self._page_size))
         if total <= memory:
             read, start = _in_memory(pages), 0
         else:

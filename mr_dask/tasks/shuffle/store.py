@@ -47,6 +47,15 @@ class ShuffleStore(ABC):
         Zeros stand for bytes that are gone, so that only the runs which lost them are corrupt.
         """
 
+    def fetch(
+        self, shuffle_id: str, keys: KeyRange, expected: int, limit: int
+    ) -> tuple[list[str], "array[int]", bytes | None]:
+        """As `describe`, with the runs themselves if they take no more than `limit`."""
+        files, runs = self.describe(shuffle_id, keys, expected)
+        extents = [(file, offset, length) for file, _, offset, length, _ in unpack_runs(runs)]
+        fits = sum(length for _, _, length in extents) <= limit
+        return files, runs, self.read(shuffle_id, extents) if fits else None
+
 
 @dataclass(frozen=True)
 class PeerStore(ShuffleStore):
@@ -59,6 +68,9 @@ class PeerStore(ShuffleStore):
 
     def read(self, *arguments: Any) -> Any:
         return self.call("read", arguments)
+
+    def fetch(self, *arguments: Any) -> Any:
+        return self.call("fetch", arguments)
 
 
 @dataclass

@@ -131,7 +131,7 @@ def test_in_any_order_of_failures_a_job_ends_with_one_consistent_winner_per_task
         "host lost",
         "has_full_disk",
     ]
-    of_pieces = ["cut", "answer lost", "joined", "Rejoined"]
+    of_pieces = ["cut", "answer lost", "joined", "Rejoined", "Resume"]
     assert min(seen[fault] for fault in of_workers + of_reducers_and_hosts + of_pieces) > 50, seen
     of_retiring = ["to a worker", "to the scheduler", "handover failed", "damaged in handover"]
     of_retiring += ["retirement called off", "scheduler's files lost"]
@@ -159,7 +159,8 @@ BUGS = [
     (Transitions.void, "self.cancel(attempt)", "pass", check_random_jobs),
     (Transitions.lose_output, "task.stage.backlog.add(task)", "pass", check_random_jobs),
     (Transitions.charge, ", attempt.worker.host}", "}", check_a_full_disk),
-    (Tracker._review_stages, "any(need.missing for", "all(need.missing for", check_random_jobs),
+    (Tracker._review_early_starts, "= all(stage", "= not lacking or any(stage", check_random_jobs),
+    (Tracker._review_early_starts, "self.transitions.cancel(attempt)", "pass", check_random_jobs),
     (
         FailurePolicy.abandon,
         'transitions.cancel(attempt, "lost", reason)',
