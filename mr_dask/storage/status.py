@@ -1,6 +1,8 @@
 """What planning learns about a file, and how a task later knows that it is still that file."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any
@@ -15,6 +17,8 @@ _VERSION_FIELDS = (
     *("mtime", "modificationTime", "Last-Modified", "LastModified", "last_modified"),
     *("modify", "created"),
 )
+# Where files have a time of birth, as on macOS, fsspec gives that in place of their ctime.
+_LISTINGS_LACK_CTIME = hasattr(os.stat_result, "st_birthtime")
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,17 @@ def status_from(location: Location, info: Mapping[str, Any]) -> FileStatus:
         info.get("size") or 0,
         block_size=info.get("blockSize") or None,
         _version=version,
-        _inode=(info.get("ino"), info.get("created")) if location.is_local else None,
+        _inode=_inode_of(location, info) if location.is_local else None,
         _ranged=info.get("ranged", True),
         _found_at=location,
     )
+
+
+def _inode_of(file: Location, info: Mapping[str, Any]) -> tuple[int | None, float | None]:
+    if _LISTINGS_LACK_CTIME:
+        with suppress(OSError):  # Its reader will say that it is gone.
+            return info.get("ino"), os.stat(file.path).st_ctime
+    return info.get("ino"), info.get("created")
 
 
 def check_unchanged(file: FileStatus, info: Mapping[str, Any]) -> None:

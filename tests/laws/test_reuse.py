@@ -16,6 +16,7 @@ from pathlib import Path
 
 import dask.config
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from support import edits
 from support.dividing import divide_at_random
 from support.outputs import on
@@ -223,6 +224,16 @@ def test_a_file_that_keeps_its_size_and_time_is_still_seen_to_change(project, th
             tar.add(file, "a")
         source = TextInputFormat(paths[through], storage_options={"skip_instance_cache": True})
         assert project.run(Job(source)).records == [(0, contents)]
+
+
+def test_a_change_is_seen_where_listings_give_a_time_of_birth(project, monkeypatch):
+    info, file = LocalFileSystem.info, project.folder / "in" / "0.txt"
+    monkeypatch.setattr(LocalFileSystem, "info", lambda *a, **k: info(*a, **k) | {"created": 1})
+    monkeypatch.setattr("mr_dask.storage.status._LISTINGS_LACK_CTIME", True)
+    for contents in "old", "new":
+        file.write_text(contents)
+        os.utime(file, (1, 1))
+        assert project.run(Job(TextInputFormat(file))).records == [(0, contents)]
 
 
 @pytest.mark.parametrize("put_in_place", [os.symlink, os.rename])
