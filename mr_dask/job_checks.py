@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
-import numbers
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ from mr_dask.aggregators.sides import folds_in_maps
 from mr_dask.core.errors import UsageError
 from mr_dask.core.functions import BatchMapper, Mapper, PipeMapper, PipeReducer, Reducer
 from mr_dask.core.showing import brief
+from mr_dask.core.sizes import is_whole_number
 from mr_dask.description import JobDescription, inputs_of, is_join, places_in_chain
 from mr_dask.output_checks import check_apart
 from mr_dask.protocol.input import InputFormat
@@ -146,8 +146,7 @@ def _name_of(aggregator: Aggregator) -> str:
 
 
 def _check_count(name: str, given: Any, least: int, most: int | None = None) -> None:
-    is_whole = isinstance(given, numbers.Integral) and not isinstance(given, bool)
-    if not is_whole or given < least or (most and given > most):
+    if not is_whole_number(given) or given < least or (most and given > most):
         bounds = f"from {least} to {most:,}" if most else f"of at least {least}"
         _refuse(name, given, f"Give a whole number {bounds}.")
 

@@ -45,7 +45,6 @@ if TYPE_CHECKING:
 
 _PAIRS_SHOWN = 5
 _MAX_REPR = 300
-_UNSPLIT = 1 << 62
 
 
 def preview(job: JobDescription, records: int) -> Preview:
@@ -176,7 +175,7 @@ class _FirstRecords(InputFormat[Any, Any]):
         # To cut a file may take a scan of all of it.
         is_files = isinstance(getattr(format, "format", format), FileInputFormat)
         if is_files and isinstance(format, FileInputFormat | CombineFileInputFormat):
-            format = format._with(block_size=_UNSPLIT, min_split_size=1, max_split_size=_UNSPLIT)
+            format = format._cut_at()
         self.format, self.sampler, self._limit = format, _Sampler(), limit
         # By the id of each split: its place, and how many of its records are wanted.
         self._wanted: dict[int, tuple[int, int]] = {}

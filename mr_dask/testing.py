@@ -27,7 +27,6 @@ __all__ = ["check_input_format", "in_task", "read_splits"]
 # Files up to this long are cut at every size, which puts a cut at every place.
 _EXHAUSTIVE_LENGTH = 256
 _SPLIT_COUNTS = (2, 3, 4, 5, 7, 11, 16, 29, 64, 127, 256, 1009)
-_UNSPLIT = 1 << 62
 # So many that every compressed file is worth indexing.
 _MANY_CORES = 1 << 16
 
@@ -96,13 +95,13 @@ def check_input_format(
     Args:
         split_sizes: Default: every size for a tiny input, and a spread of sizes for others.
     """
-    unsplit = _read(_cut_at(format, _UNSPLIT), 1)
+    unsplit = _read(format._cut_at(), 1)
     expected = [pair for _, pairs in unsplit for pair in pairs]
     if not expected:
         raise AssertionError("The input has no records.\nGive it a file that has several.")
     was_split = False
     for size in _sizes_for(format) if split_sizes is None else split_sizes:
-        read = _read(_cut_at(format, size), _MANY_CORES)
+        read = _read(format._cut_at(size), _MANY_CORES)
         _compare(expected, read, size)
         was_split |= any(part.start for split, _ in read for part in file_splits([split]))
     if not was_split:
@@ -119,12 +118,8 @@ def _read(
     return [(split, read_split(format, split, place)) for place, split in enumerate(splits)]
 
 
-def _cut_at(format: InputFormat[K, V], size: Size) -> InputFormat[K, V]:
-    return format._with(block_size=size, min_split_size=1, max_split_size=size)
-
-
 def _sizes_for(format: InputFormat[Any, Any]) -> list[int]:
-    plan = make_plan(_cut_at(format, _UNSPLIT), PlanContext(_MANY_CORES))
+    plan = make_plan(format._cut_at(), PlanContext(_MANY_CORES))
     length = max((layout.plain_length for layout in plan._layouts), default=0)
     if length <= _EXHAUSTIVE_LENGTH:
         return list(range(length, 0, -1))

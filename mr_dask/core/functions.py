@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
 
 from mr_dask.core.errors import UsageError
+from mr_dask.core.sizes import is_whole_number
 
 if TYPE_CHECKING:
     import pyarrow
@@ -75,8 +75,7 @@ def batch_mapper(function: BatchFunction | None = None, *, batch_size: int | Non
     It may also yield a RecordBatch, for its rows with the key None. With `batch_size`, each batch
     but a task's last has that many rows.
     """
-    is_whole = isinstance(batch_size, numbers.Integral) and not isinstance(batch_size, bool)
-    if not (batch_size is None or (is_whole and batch_size > 0)):
+    if not (batch_size is None or (is_whole_number(batch_size) and batch_size > 0)):
         raise UsageError(f"batch_size cannot be {batch_size!r}.\nGive a positive whole number.")
     if function is None:
         return functools.partial(batch_mapper, batch_size=batch_size)

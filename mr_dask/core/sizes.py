@@ -1,7 +1,8 @@
-"""Sizes in bytes, as people write and read them."""
+"""Sizes in bytes and counts, as people write and read them."""
 
 import re
 from decimal import Decimal
+from numbers import Integral
 from typing import TypeAlias
 
 from mr_dask.core.errors import UsageError
@@ -29,6 +30,11 @@ def parse_size(size: Size, name: str) -> int:
             f"{name} cannot be {size!r}.\nGive a positive number of bytes, or a size like 128MiB."
         )
     return int(count)
+
+
+def is_whole_number(given: object) -> bool:
+    """NumPy's integers are, and True is not."""
+    return isinstance(given, Integral) and not isinstance(given, bool)
 
 
 def format_size(count: float) -> str:

@@ -1,11 +1,9 @@
 """Where a run keeps its finished tasks, as the user gives it."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from mr_dask.core.errors import UsageError
-from mr_dask.storage.location import Location, PathLike, locate, redact, unwrapped
+from mr_dask.storage.location import Location, PathLike, fixed_url, locate, redact, unwrapped
 from mr_dask.storage.stores import store_of
 
 
@@ -27,13 +25,7 @@ class Checkpoint:
         storage_options: Mapping[str, Any] | None = None,
         version: Any = None,
     ) -> None:
-        url = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-        if not url or not isinstance(url, str):
-            raise UsageError(
-                f"A checkpoint cannot be {redact(repr(path))}.\nGive the path or URL of one folder."
-            )
-        # Workers start in other folders, so a local path is fixed now.
-        self._url = url if "://" in url else locate(url).url
+        self._url = fixed_url(path, "A checkpoint")
         self._storage_options = dict(storage_options or {})
         self._version = version
 

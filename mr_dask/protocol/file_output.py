@@ -1,7 +1,6 @@
 """The base of every format that writes a folder of part files."""
 
 import copy
-import os
 import posixpath
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,9 +8,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, TypedDict, final
-
-from fsspec.core import split_protocol
-from fsspec.implementations.local import LocalFileSystem
 
 from mr_dask.core.context import TaskContext, attempt_of, state_of
 from mr_dask.core.errors import UsageError
@@ -22,7 +18,7 @@ from mr_dask.protocol.commit.staging import AttemptFiles, StagedPart
 from mr_dask.protocol.output import K, OutputCommitter, OutputFormat, RecordWriter, V
 from mr_dask.protocol.routing import MAX_OPEN_WRITERS, parse_partition_by, write_routed
 from mr_dask.storage.codecs.compression import compressing, suffix_of
-from mr_dask.storage.location import PathLike, locate, redact, unwrapped
+from mr_dask.storage.location import PathLike, fixed_url, locate, redact, unwrapped
 from mr_dask.storage.stores import store_of
 
 # The least that S3 takes, since a routed task has several uploads in memory.
@@ -69,7 +65,7 @@ class FileOutputFormat(OutputFormat[K, V]):
     ) -> None:
         if overwrite not in (True, False):
             raise UsageError(f"overwrite cannot be {overwrite!r}.\nGive True or False.")
-        self._url = _absolute(path)
+        self._url = fixed_url(path, "An output")
         self._storage_options = dict(storage_options or {})
         self.overwrite = overwrite
         self.compression = compression
@@ -165,14 +161,3 @@ class FileOutputFormat(OutputFormat[K, V]):
         share = replace(attempt, memory_budget=attempt.memory_budget // MAX_OPEN_WRITERS)
         (shared := copy.copy(context))._step = replace(state_of(context), attempt=share)
         return shared
-
-
-def _absolute(path: PathLike) -> str:
-    """Workers start in other folders, so a local path is fixed when the format is made."""
-    url = os.fspath(path) if isinstance(path, str | os.PathLike) else None
-    if not url or not isinstance(url, str):
-        raise UsageError(
-            f"An output cannot be {redact(repr(path))}.\nGive the path or URL of one folder."
-        )
-    is_local = split_protocol(url)[0] in (None, *LocalFileSystem.protocol)
-    return os.path.abspath(locate(url).path) if is_local else url

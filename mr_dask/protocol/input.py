@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self
 
 from mr_dask.core.context import TaskContext
 from mr_dask.core.errors import UsageError
+from mr_dask.core.sizes import Size
 from mr_dask.protocol.file_split import file_splits
 from mr_dask.protocol.planning.context import PlanContext
 
@@ -24,6 +25,8 @@ from mr_dask.storage.location import Location
 if TYPE_CHECKING:
     import dask.bag
     import pyarrow
+
+_LARGER_THAN_ANY_FILE = 1 << 62
 
 
 class InputFormat(ABC, Generic[K, V]):
@@ -68,6 +71,10 @@ class InputFormat(ABC, Generic[K, V]):
             f"{type(self).__name__} has no {' or '.join(changes)} to set.\n"
             "Use a format that reads files, or leave that setting out."
         )
+
+    def _cut_at(self, size: Size = _LARGER_THAN_ANY_FILE) -> Self:
+        """A copy whose splits have just this size. By default, each file is left whole."""
+        return self._with(block_size=size, min_split_size=1, max_split_size=size)
 
     def _locations(self) -> Sequence[Location]:
         """The paths that it was given."""

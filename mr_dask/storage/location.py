@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import fsspec
 from fsspec.core import split_protocol
+from fsspec.implementations.local import LocalFileSystem
 
 from mr_dask.core.errors import UsageError
 
@@ -107,6 +108,17 @@ def locate(given: PathLike, storage_options: Mapping[str, Any] | None = None) ->
         raise UsageError(f"{redact(url)}: {_why_not(protocols, error)}") from None
     location = Location(redact(url).rstrip("/"), path, fs)
     return replace(location, url=path) if location.is_local else location
+
+
+def fixed_url(folder: PathLike, role: str) -> str:
+    """For a folder that is named long before it is used, perhaps from another working folder."""
+    url = os.fspath(folder) if isinstance(folder, str | os.PathLike) else None
+    if not url or not isinstance(url, str):
+        raise UsageError(
+            f"{role} cannot be {redact(repr(folder))}.\nGive the path or URL of one folder."
+        )
+    is_local = split_protocol(url)[0] in (None, *LocalFileSystem.protocol)
+    return os.path.abspath(locate(url).path) if is_local else url
 
 
 def _options(protocols: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,10 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 
 from mr_dask.core.errors import UsageError
 from mr_dask.core.settings import load_settings
-from mr_dask.core.sizes import MIB, Size, parse_size
+from mr_dask.core.sizes import MIB, Size, is_whole_number, parse_size
 from mr_dask.protocol.file_split import FileSplit
 from mr_dask.storage.block_locations import BlockLocation, bytes_by_host
 from mr_dask.storage.seek.index import SeekIndex
@@ -102,7 +101,7 @@ def count_splits(length: int, size: int) -> int:
 
 
 def parse_count(count: int, name: str) -> int:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+    if not is_whole_number(count) or count < 1:
         raise UsageError(f"{name} cannot be {count!r}.\nGive a positive whole number.")
     return int(count)
 

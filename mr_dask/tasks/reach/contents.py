@@ -73,14 +73,14 @@ def contents_of(value: Any) -> Any:
         return (holds(value),)
     compiled = next(filter(is_compiled, kind.__mro__))
     if hasattr(compiled, "__next__"):
-        raise _opaque(kind)
+        raise opaque(kind)
     if is_library_class(kind):
         return _as_pickled(value)
     if as_built_in := _AS_BUILT_IN.get(compiled):
         return as_built_in(value), _fields(value)
     own = [vars(base) for base in kind.__mro__ if not is_library_class(base)]
     if any(hook in attributes for attributes in own for hook in _PICKLING_HOOKS):
-        raise _opaque(kind)
+        raise opaque(kind)
     return _as_pickled(value), _fields(value)
 
 
@@ -90,7 +90,7 @@ def _as_pickled(value: Any) -> Any:
         reduce = copyreg.dispatch_table.get(kind)
         reduced = reduce(value) if reduce else kind.__reduce_ex__(value, 5)  # type: ignore[call-arg]
     except Exception:
-        raise _opaque(kind) from None
+        raise opaque(kind) from None
     if isinstance(reduced, str):
         return reduced
     return *reduced[:3], *(list(items or ()) for items in reduced[3:5])
@@ -111,7 +111,7 @@ def _fields(value: Any) -> tuple[dict[str, Any], list[Any]]:
     return attributes, slots
 
 
-def _opaque(kind: type) -> DoubtError:
+def opaque(kind: type) -> DoubtError:
     return DoubtError(f"holds an object that cannot be inspected ({kind.__name__})")
 
 

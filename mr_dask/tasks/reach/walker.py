@@ -6,7 +6,6 @@ is only named, so what a library keeps to itself is not seen.
 """
 
 import builtins
-import functools
 import importlib
 import pickle
 import sys
@@ -25,7 +24,7 @@ from mr_dask.tasks.reach.bytecode import (
     Uses,
     uses_of,
 )
-from mr_dask.tasks.reach.contents import DoubtError, contents_of, mutable_results
+from mr_dask.tasks.reach.contents import DoubtError, contents_of, mutable_results, opaque
 from mr_dask.tasks.reach.ownership import (
     attributes_of,
     is_found_as,
@@ -34,10 +33,10 @@ from mr_dask.tasks.reach.ownership import (
     is_module,
     library_of_function,
 )
+from mr_dask.tasks.shipping.pickling import CACHED_FUNCTION
 
 MISSING = NotImplemented
 
-_CACHED_FUNCTION = type(functools.cache(len))
 _DYNAMIC = {id(each) for each in (globals, eval, exec, __import__, importlib.import_module)}
 # What Python keeps for itself in a module, in a class, and in the closures of its own decorators.
 _BOOKKEEPING = frozenset(
@@ -158,7 +157,7 @@ class Walker(pickle.Pickler):
             return self._module(value)
         if kind is CodeType:
             return self.describe_code(value)
-        if kind is _CACHED_FUNCTION:
+        if kind is CACHED_FUNCTION:
             return self._cached_function(value)
         if value is MISSING:
             return "missing"
@@ -260,7 +259,7 @@ class Walker(pickle.Pickler):
             if is_found_as(home, name, value) and is_library(sys.modules[home]):
                 return self._named(home, name)
         if "__wrapped__" not in attributes and type(value).__module__ != "typing":
-            raise DoubtError(f"holds an object that cannot be inspected ({type(value).__name__})")
+            raise opaque(type(value))
         self.meet_definition(value)
         return type(value), attributes
 

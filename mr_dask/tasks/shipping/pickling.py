@@ -22,7 +22,7 @@ from mr_dask.core.randomness import hidden_generators, is_seeded, stand_in
 from mr_dask.core.script_classes import ScriptClasses, Unpickler
 from mr_dask.core.showing import brief
 
-_CACHED_FUNCTION = type(functools.cache(len))
+CACHED_FUNCTION = type(functools.cache(len))
 
 
 class SharedCode:
@@ -111,7 +111,7 @@ def unpack(packed: bytes) -> tuple[Any, SharedCode]:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         # On its own it would pickle as a name that the worker's __main__ lacks.
-        if type(obj) is _CACHED_FUNCTION and not is_importable(obj):
+        if type(obj) is CACHED_FUNCTION and not is_importable(obj):
             return _cache_again, (obj.__wrapped__, obj.cache_parameters())
         # cloudpickle would leave out the file's name, which a traceback needs.
         if isinstance(obj, CodeType):
@@ -131,7 +131,7 @@ class _PackingPickler(_Pickler):
             return stand_in, (type(obj),)
         if isinstance(obj, CodeType | ModuleType):
             self.dependencies.append(obj)
-        elif isinstance(obj, type | FunctionType | _CACHED_FUNCTION):
+        elif isinstance(obj, type | FunctionType | CACHED_FUNCTION):
             if is_importable(obj):
                 self.dependencies.append(sys.modules[obj.__module__])
             else:
