@@ -60,7 +60,7 @@ def _seconds_to_submit(bench: Bench, at_once: int) -> float:
     with bench.folder() as folder, DaskProcesses(folder) as cluster:
         cluster.on_hosts(HOSTS[:2])
         workers, count = list(cluster.connected()), bench.count(4_000)
-        split = jobs.lines(__file__).get_splits()[0]
+        [split] = Job(jobs.lines(__file__)).plan().splits
         template = Assignment(0, 0, TaskSpec(0, SplitRange((split,)), (0,), 0), 0, [0])
         submitter, began = Submitter(cluster.client, "no-run", SharedCode()), time.process_time()
         for first in range(0, count, at_once):
