@@ -37,7 +37,7 @@ def mapper(bench: Bench) -> None:
             "the job": bench.trial(client, job, word_counts(copies)),
         }
         floor, ours = bench.compare(trials)
-    bench.target("Word count: time against the mapper alone", ours / floor, at_most=1.7)
+    bench.target("Word count: time against the mapper alone", ours / floor, at_most=1.3)
 
 
 def scaling(bench: Bench) -> None:

@@ -45,16 +45,26 @@ BAG = Entrant("dask.bag", "bag", slow=True)
 MRJOB = Entrant("mrjob", "mr_job", slow=True, share=1 / 32)
 DUCKDB = Entrant("DuckDB", "duck")
 GNU_SORT = Entrant("GNU sort", "gnu_sort")
-ENGINES = [entrant.engine for entrant in (OURS, HADOOP, SPARK, BAG, MRJOB, DUCKDB, GNU_SORT)]
+RAY = Entrant("Ray Data", "ray_data", slow=True, share=1 / 32)
+BEAM = Entrant("Beam", "beam", slow=True, share=1 / 32)
+ENGINES = [each.engine for each in (OURS, HADOOP, SPARK, BAG, RAY, BEAM, MRJOB, DUCKDB, GNU_SORT)]
+# The engines that `--peers-python` runs, and their packages.
+_PACKAGES = {
+    "spark": "pyspark",
+    "duck": "duckdb",
+    "mr_job": "mrjob",
+    "ray_data": "ray",
+    "beam": "apache-beam",
+}
 
 
 def wordcount(bench: Bench) -> None:
     """The race at word count, on 320 MB of English."""
     race = Race(bench, "wordcount", lambda scale: (data.text(8 * scale), word_counts(8 * scale)))
-    race.run([OURS, IN_PYTHON, IN_BATCHES, DUCKDB, HADOOP, SPARK, BAG, MRJOB])
-    race.target(OURS, WHOLE, 5, [HADOOP, SPARK])
-    race.target(IN_PYTHON, WHOLE, 3.5, [HADOOP, SPARK])
-    race.target(IN_BATCHES, RUNNING, 1, [DUCKDB])
+    race.run([OURS, IN_PYTHON, IN_BATCHES, DUCKDB, HADOOP, SPARK, BAG, RAY, BEAM, MRJOB])
+    race.target(OURS, WHOLE, 5.5, [HADOOP, SPARK])
+    race.target(IN_PYTHON, WHOLE, 4.5, [HADOOP, SPARK])
+    race.target(IN_BATCHES, RUNNING, 1.2, [DUCKDB])
 
 
 def index(bench: Bench) -> None:
@@ -64,8 +74,9 @@ def index(bench: Bench) -> None:
         return data.text(8 * scale), Answer(answers.in_any_order, data.lines_per_word(8 * scale))
 
     race = Race(bench, "index", problem)
-    race.run([OURS, replace(DUCKDB, slow=True), HADOOP, SPARK, replace(BAG, share=1 / 8), MRJOB])
-    race.target(OURS, WHOLE, 5, [HADOOP, SPARK])
+    on_less = [replace(BAG, share=1 / 8), RAY, BEAM, MRJOB]
+    race.run([OURS, replace(DUCKDB, slow=True), HADOOP, SPARK, *on_less])
+    race.target(OURS, WHOLE, 7, [HADOOP, SPARK])
 
 
 def sort(bench: Bench) -> None:
@@ -76,8 +87,9 @@ def sort(bench: Bench) -> None:
         return data.records(count), sorted_records(count)
 
     race = Race(bench, "sort", problem)
-    race.run([OURS, GNU_SORT, DUCKDB, HADOOP, SPARK, BAG, replace(MRJOB, share=1 / 8)])
-    race.target(OURS, WHOLE, 2.5, [HADOOP, SPARK])
+    on_less = [replace(each, share=1 / 8) for each in (RAY, BEAM, MRJOB)]
+    race.run([OURS, GNU_SORT, DUCKDB, HADOOP, SPARK, BAG, *on_less])
+    race.target(OURS, WHOLE, 5, [HADOOP, SPARK])
     race.target(OURS, RUNNING, 1, [GNU_SORT])
 
 
@@ -154,7 +166,7 @@ def _printed_seconds(finished: Finished) -> list[float]:
 @functools.cache
 def _program(engine: str, peers_python: str) -> list[object]:
     if engine != "hadoop":
-        python = peers_python if engine in ("spark", "duck", "mr_job") else sys.executable
+        python = peers_python if engine in _PACKAGES else sys.executable
         return [python, "-m", f"benchmarks.engines.{engine}"]
     jars, classes = _jars(peers_python) / "*", data.FOLDER / "classes"
     source = Path(__file__).parent / "engines" / "HadoopRace.java"
@@ -168,7 +180,7 @@ def _version(engine: str, peers_python: str) -> str:
         return next(_jars(peers_python).glob("hadoop-client-api-*")).stem.rpartition("-")[2]
     if engine == "gnu_sort":
         return _output("sort", "--version").splitlines()[0].split()[-1]
-    if package := {"spark": "pyspark", "duck": "duckdb", "mr_job": "mrjob"}.get(engine):
+    if package := _PACKAGES.get(engine):
         script = f"import importlib.metadata as m; print(m.version({package!r}))"
         return _output(peers_python, "-c", script)
     return {"ours": VERSION, "bag": dask.__version__}[engine]

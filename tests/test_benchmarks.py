@@ -24,6 +24,6 @@ def test_engines_that_run_apart_meet_in_one_table(tmp_path):
 
     assert list(stored["sort"]["targets"]) == ["mr_dask (running): speed against GNU sort"]
     page = (tmp_path / "performance.md").read_text()
-    for row in ("| GNU sort |", "| mr_dask |", "| the mapper alone |", "| at most 1.7 |"):
+    for row in ("| GNU sort |", "| mr_dask |", "| the mapper alone |", "| at most 1.3 |"):
         assert row in page
     assert (tmp_path / "race.png").exists()
