@@ -5,13 +5,13 @@ from __future__ import annotations
 import codecs
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mr_dask.core.context import TaskContext, attempt_of
 from mr_dask.core.errors import InputError, describe_place
 from mr_dask.formats.common.signatures import check_not_binary
-from mr_dask.kernel.lines import Block
+from mr_dask.kernel.lines import Block, Parsed
 from mr_dask.protocol.file_input import FileInputFormat
 from mr_dask.protocol.file_split import FileSplit, line_blocks
 from mr_dask.protocol.reading import ChainedReader
@@ -69,21 +69,19 @@ def _parsed(block: Block, context: TaskContext) -> Iterator[tuple[int, Any]]:
 
     if not block.offset:
         check_not_binary(block.data, str(context.path))
-    decode = msgspec.json.Decoder().decode
-    for offset, line in block:
-        try:
-            value = decode(line)
-        except (ValueError, RecursionError):
-            if not line.strip():
-                continue
-            try:
-                # It also reads what Python writes beyond the standard: NaN, and lone surrogates.
-                value = json.loads(line.decode())
-            except (ValueError, RecursionError) as error:
-                place = describe_place(str(context.path), offset)
-                context.bad_record(InputError(f"{place}: {_explain(line, error)}"), offset=offset)
-                continue
-        yield offset, value
+    return Parsed(block, msgspec.json.Decoder().decode, partial(_second_try, context))
+
+
+def _second_try(context: TaskContext, offset: int, line: bytes) -> tuple[int, Any] | None:
+    if not line.strip():
+        return None
+    try:
+        # It also reads what Python writes beyond the standard: NaN, and lone surrogates.
+        return offset, json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        place = describe_place(str(context.path), offset)
+        context.bad_record(InputError(f"{place}: {_explain(line, error)}"), offset=offset)
+        return None
 
 
 def _explain(line: bytes, error: Exception) -> str:

@@ -28,6 +28,18 @@ inline void copy_bytes(uint8_t* to, const uint8_t* from, size_t count) {
   }
 }
 
+// For 4 to 16 bytes, which are covered as in copy_bytes. It is false for any other count.
+inline bool is_short_ascii(const uint8_t* text, size_t count) {
+  if (count < 4 || count > 16) return false;
+  size_t last = count - 4, step = count / 8 * 4;
+  uint32_t bits = 0, piece;
+  for (size_t at : {size_t(0), step, last - step, last}) {
+    std::memcpy(&piece, text + at, 4);
+    bits |= piece;
+  }
+  return !(bits & 0x80808080);
+}
+
 // A record of more bytes than this is worth the system calls that keep it from being held twice.
 constexpr size_t LARGE = 8 << 20;
 
@@ -98,8 +110,8 @@ class Buffer {
     push(number);
   }
   void push_big_endian(uint64_t number, int width) {
-    uint8_t* to = extend(width);
-    for (; width > 0; number >>= 8) to[--width] = number;
+    number = __builtin_bswap64(number << (32 - 4 * width) << (32 - 4 * width));
+    std::memcpy(extend(width), &number, 8);  // The excess falls in the slack.
   }
 
  private:

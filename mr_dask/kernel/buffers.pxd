@@ -32,6 +32,7 @@ cdef extern from "buffers.h" namespace "mr_dask" nogil:
 
     Span span(const void* data, size_t size)
     void copy_bytes(uint8_t* to, const uint8_t* start, size_t count)
+    bint is_short_ascii(const uint8_t* text, size_t count)
     void move_bytes(uint8_t* to, const uint8_t* start, size_t count)
     void discard(const uint8_t* start, size_t size)
     int compare(Span a, Span b)
@@ -46,6 +47,7 @@ cdef extern from * nogil:
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_COMPACT_ASCII(object text)
+    object PyUnicode_New(Py_ssize_t size, Py_UCS4 largest)
 
 
 cdef inline Span span_of(bytes data) noexcept:
@@ -76,5 +78,14 @@ cdef inline bytes to_utf8(str text):
     return text.encode("utf-8", "surrogatepass")
 
 
+cdef inline str from_ascii(Span data):
+    """For a few bytes, Python's decoders take longer to set up than to run."""
+    cdef str text = <str>PyUnicode_New(data.size, 127)
+    copy_bytes(<uint8_t*>PyUnicode_DATA(text), data.data, data.size)
+    return text
+
+
 cdef inline str from_utf8(Span data):
+    if is_short_ascii(data.data, data.size):
+        return from_ascii(data)
     return PyUnicode_DecodeUTF8(<const char*>data.data, data.size, "surrogatepass")

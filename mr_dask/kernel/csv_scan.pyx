@@ -15,6 +15,28 @@ from libc.string cimport memchr
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
+from mr_dask.kernel.buffers cimport Buffer, Span, from_ascii, span
+
+
+cdef extern from * nogil:
+    """
+    // A loop over bytes would end on a branch that cannot be predicted, once for each cell.
+    static inline const char* skip_within_cell(const char* at, const char* end, char delimiter) {
+      typedef char Lanes __attribute__((vector_size(16)));
+      for (Lanes lanes; end - at >= 16; at += 16) {
+        uint64_t found[2];
+        std::memcpy(&lanes, at, 16);
+        lanes = (Lanes)((lanes == delimiter) | (lanes == 10) | (lanes == 13));
+        std::memcpy(found, &lanes, 16);
+        if (found[0]) return at + __builtin_ctzll(found[0]) / 8;
+        if (found[1]) return at + 8 + __builtin_ctzll(found[1]) / 8;
+      }
+      return at;
+    }
+    """
+    # To the cell's end, or to within 16 bytes of `end`.
+    const char* skip_within_cell(const char* at, const char* end, char delimiter)
+
 cpdef enum State:
     QUOTE_OPENS
     UNQUOTED
@@ -137,14 +159,14 @@ def first_row_end(bytes data not None, syntax, State state):
 cdef class Rows:
     """The rows in `data`, which begins with one. Rows of nothing but delimiters are left out."""
 
-    cdef string text  # Every cell, unquoted, end to end.
+    cdef Buffer text  # Every cell, unquoted, end to end.
     cdef vector[int64_t] cell_bounds  # In `text`.
     cdef vector[int64_t] row_bounds  # In `cell_bounds`.
     cdef vector[int64_t] row_starts, row_ends  # In `data`.
     cdef vector[char] misquoted  # For each row.
     cdef Marks marks
     cdef bytes encoding, errors
-    cdef bint is_utf8
+    cdef bint is_utf8, is_ascii
 
     def __init__(
         self,
@@ -156,7 +178,7 @@ cdef class Rows:
     ):
         self.marks = marks_of(syntax)
         self.encoding, self.errors = encoding.encode(), errors.encode()
-        self.is_utf8 = encoding == "utf-8" or data.isascii()
+        self.is_utf8, self.is_ascii = encoding == "utf-8", data.isascii()
         cdef Cursor first = data
         cdef Cursor end = first + len(data)
         with nogil:
@@ -190,7 +212,7 @@ cdef class Rows:
         at = after_padding(at, end, marks)
         if at < end and at[0] == marks.quote:
             at = self.add_quoted(at, end)
-        stop = at
+        stop = skip_within_cell(at, end, marks.delimiter)
         while stop < end and not ends_cell(stop[0], marks):
             stop += 1
         if is_plain(marks):
@@ -224,7 +246,7 @@ cdef class Rows:
                 self.misquoted[self.misquoted.size() - 1] = True
                 if following[0] != marks.quote or marks.padding == NO_BYTE:
                     return at
-            self.text.push_back(following[0])
+            self.text.push(following[0])
             at = following + 1
 
     cdef Cursor add_unquoted(self, Cursor at, Cursor stop, Cursor end) except NULL nogil:
@@ -246,22 +268,24 @@ cdef class Rows:
         r"""Before an ordinary byte the escape stays, as Spark leaves the one in C:\temp."""
         cdef Marks marks = self.marks
         if escape + 1 == end:
-            self.text.push_back(escape[0])
+            self.text.push(escape[0])
             return end
         cdef char byte = escape[1]
         # The csv module escapes double quotes even when it quotes nothing.
         cdef bint is_mark = byte in (marks.quote, DOUBLE_QUOTE, marks.escape, marks.padding)
         if not (is_mark or ends_cell(byte, marks)):
-            self.text.push_back(escape[0])
-        self.text.push_back(byte)
+            self.text.push(escape[0])
+        self.text.push(byte)
         return escape + 2
 
     cdef inline str cell(self, int64_t index):
         cdef int64_t start = self.cell_bounds[index]
-        cdef int64_t length = self.cell_bounds[index + 1] - start
-        if self.is_utf8:
-            return PyUnicode_DecodeUTF8(self.text.data() + start, length, self.errors)
-        return PyUnicode_Decode(self.text.data() + start, length, self.encoding, self.errors)
+        cdef Span text = span(self.text.data() + start, self.cell_bounds[index + 1] - start)
+        if self.is_ascii and text.size > 1:  # Python keeps one of each shorter string.
+            return from_ascii(text)
+        if self.is_utf8 or self.is_ascii:
+            return PyUnicode_DecodeUTF8(<Cursor>text.data, text.size, self.errors)
+        return PyUnicode_Decode(<Cursor>text.data, text.size, self.encoding, self.errors)
 
     cdef inline bint fits(self, size_t row, int64_t width, int64_t spare) noexcept:
         cdef int64_t named_end = self.row_bounds[row] + width
@@ -309,7 +333,7 @@ cdef class Rows:
             for row in range(self.row_starts.size()):
                 cell = self.row_bounds[row] + index
                 start = self.cell_bounds[cell]
-                text.append(self.text.data() + start, self.cell_bounds[cell + 1] - start)
+                text.append(<Cursor>self.text.data() + start, self.cell_bounds[cell + 1] - start)
                 offsets.push_back(text.size())
         return (<char*>offsets.data())[:offsets.size() * sizeof(int)], text
 

@@ -157,17 +157,18 @@ cdef inline int put_tuple(tuple fields, Buffer& order, Buffer& shape, int depth)
 
 
 cdef int put_string(uint8_t tag, Span text, Buffer& order, int depth) except -1:
-    cdef size_t at
+    cdef size_t at, start = 0
     order.push(tag)
     if depth == 0:
         order.append(text.data, text.size)
         return 0
     for at in range(text.size):
         if text.data[at] <= ESCAPE:
+            order.append(text.data + start, at - start)
             order.push(ESCAPE)
             order.push(text.data[at] + 1)
-        else:
-            order.push(text.data[at])
+            start = at + 1
+    order.append(text.data + start, text.size - start)
     order.push(END)
     return 0
 

@@ -2,16 +2,14 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_Decode, PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_Decode, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 from libcpp.vector cimport vector
 
-from mr_dask.kernel.buffers cimport LARGE
+from mr_dask.kernel.buffers cimport LARGE, from_ascii, span
+from mr_dask.kernel.calls cimport next_or
 
-
-cdef extern from "Python.h":
-    object PyUnicode_New(Py_ssize_t size, Py_UCS4 largest)
 
 cdef extern from "string.h" nogil:
     void* memmem(const void* data, size_t size, const void* mark, size_t mark_size)
@@ -227,9 +225,7 @@ cdef class Block:
         if self.encoding is None:
             return PyBytes_FromStringAndSize(start, size)
         if self.ascii or is_ascii(start, size):
-            value = PyUnicode_New(size, 127)
-            memcpy(PyUnicode_DATA(value), start, size)
-            return value
+            return from_ascii(span(start, size))
         return self.decode(start, size)
 
     cdef object decode(self, const char* start, Py_ssize_t size):
@@ -295,3 +291,29 @@ cdef class Keys(Column):
 cdef class Values(Column):
     def __next__(self):
         return self.block.value
+
+
+@cython.final
+cdef class Parsed:
+    """Each record's offset, and what `parse` makes of its bytes.
+
+    One that it refuses goes to `second_try(offset, bytes)`, for a record or None in its place.
+    """
+
+    cdef object records, parse, second_try
+
+    def __init__(self, Block block not None, parse, second_try):
+        self.records, self.parse, self.second_try = iter(block), parse, second_try
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        while (record := next_or(self.records, None)) is not None:
+            offset, line = <tuple>record
+            try:
+                return offset, self.parse(line)
+            except (ValueError, RecursionError):
+                if (record := self.second_try(offset, line)) is not None:
+                    return record
+        raise StopIteration

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from mr_dask.kernel.arena cimport group_at, key_of
-from mr_dask.kernel.buffers cimport Buffer, Span, compare, leading_zeros, prefetch, sort_prefix
+from mr_dask.kernel.buffers cimport Buffer, Span, leading_zeros, prefetch, sort_prefix
 
 cdef enum:
     SMALL = 24
@@ -41,11 +41,11 @@ cdef int sort_entries(Entry* entries, size_t count, uint8_t* arena) except -1 no
         differing = 0
         for at in range(1, part.count):
             differing |= part.entries[at].prefix ^ part.entries[0].prefix
-        if part.count <= SMALL:
-            insertion_sort(part, arena)
+        if differing and part.count <= SMALL:
+            insertion_sort(part, work)
         elif differing:
             deal(part, max(0, 56 - leading_zeros(differing)), <Entry*>spare.data(), work)
-        elif part.entries[0].prefix & 0xff == CONTINUES:
+        elif part.count > 1 and part.entries[0].prefix & 0xff == CONTINUES:
             load_prefixes(part, arena)
             work.push_back(Range(part.entries, part.count, part.depth + 7))
     return 0
@@ -74,6 +74,8 @@ cdef int deal(Range part, int shift, Entry* spare, vector[Range]& work) except -
 cdef void load_prefixes(Range part, uint8_t* arena) noexcept nogil:
     cdef size_t at
     cdef Span key
+    for at in range(min(part.count, <size_t>LOOK_AHEAD)):
+        prefetch(group_at(arena, part.entries[at].handle) + 1)
     for at in range(part.count):
         if at + LOOK_AHEAD < part.count:
             prefetch(group_at(arena, part.entries[at + LOOK_AHEAD].handle) + 1)
@@ -81,18 +83,19 @@ cdef void load_prefixes(Range part, uint8_t* arena) noexcept nogil:
         part.entries[at].prefix = sort_prefix(key.data + part.depth, key.size - part.depth)
 
 
-cdef void insertion_sort(Range part, uint8_t* arena) noexcept nogil:
-    cdef size_t at, place
+cdef int insertion_sort(Range part, vector[Range]& work) except -1 nogil:
+    """By prefix alone. Those that tie are left as further work."""
+    cdef size_t at, place, start = 0
     cdef Entry entry
     for at in range(1, part.count):
         entry, place = part.entries[at], at
-        while place and precedes(entry, part.entries[place - 1], arena):
+        while place and entry.prefix < part.entries[place - 1].prefix:
             part.entries[place] = part.entries[place - 1]
             place -= 1
         part.entries[place] = entry
-
-
-cdef inline bint precedes(Entry a, Entry b, uint8_t* arena) noexcept nogil:
-    if a.prefix != b.prefix or a.prefix & 0xff != CONTINUES:
-        return a.prefix < b.prefix
-    return compare(key_of(group_at(arena, a.handle)), key_of(group_at(arena, b.handle))) < 0
+    for at in range(1, part.count + 1):
+        if at == part.count or part.entries[at].prefix != part.entries[start].prefix:
+            if at - start > 1:
+                work.push_back(Range(part.entries + start, at - start, part.depth))
+            start = at
+    return 0

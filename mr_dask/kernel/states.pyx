@@ -203,11 +203,13 @@ cdef class CountStates(States):
         cdef Column items = self.column_of(values)
         cdef size_t at
         cdef PyObject* state
-        for at in range(count):
-            if self.field is None:
+        if self.field is None:
+            for at in range(count):
                 state = state_at(self, groups[at])
                 (<Tally>state).count += 1
-            elif items is None:
+            return 0
+        for at in range(count):
+            if items is None:
                 self.add(groups[at], self.value_at(values, first + at))
             elif items.kind == OBJECTS or items.kind == CONSTANT:
                 self.count(groups[at], not is_missing(self.value_at(items, first + at)))

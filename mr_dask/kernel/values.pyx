@@ -11,8 +11,8 @@ from libc.stdint cimport SIZE_MAX, uint64_t
 from libc.string cimport memcpy, memmove
 
 from mr_dask.kernel.buffers cimport (
-    LARGE, PyUnicode_IS_COMPACT_ASCII, ascii_span, compare, contents, from_utf8, span, span_of,
-    take_bytes, to_bytes, to_utf8,
+    LARGE, PyUnicode_IS_COMPACT_ASCII, ascii_span, compare, contents, copy_bytes, from_utf8, span,
+    span_of, take_bytes, to_bytes, to_utf8,
 )
 
 from datetime import date, datetime, timedelta
@@ -97,6 +97,12 @@ cdef int put_double(double number, Buffer& out) except -1 nogil:
 
 
 cdef int put_blob(uint8_t tag, Span data, Buffer& out) except -1 nogil:
+    cdef uint8_t* to
+    if data.size < 0x7f:
+        to = out.extend(2 + data.size)
+        to[0], to[1] = 1 + data.size, tag
+        copy_bytes(to + 2, data.data, data.size)
+        return 0
     out.push_varint(1 + data.size)
     out.push(tag)
     out.append(data.data, data.size)
@@ -128,14 +134,21 @@ cdef object get_value(Span& values, object pickler):
     return get_nested(values, pickler, 0)
 
 
-cdef object get_nested(Span& values, object pickler, int depth):
+cdef inline object get_nested(Span& values, object pickler, int depth):
+    """The commonest types are apart from the rest, so that this is small enough to inline."""
     cdef Span value = values.take_sized()
     cdef uint8_t tag = value.take_byte()
-    cdef double number
     if tag == V_INT:
         return get_integer(value)
     if tag == V_STR:
         return from_utf8(value)
+    if tag == V_TUPLE and depth <= MAX_DEPTH:
+        return get_tuple(value, pickler, depth + 1)
+    return get_other(tag, value, pickler, depth)
+
+
+cdef object get_other(uint8_t tag, Span value, object pickler, int depth):
+    cdef double number
     if tag == V_BYTES:
         return to_bytes(value)
     if tag == V_FLOAT:
@@ -151,8 +164,6 @@ cdef object get_nested(Span& values, object pickler, int depth):
         return pickler.loads(to_bytes(value))
     if tag > V_DICT or depth > MAX_DEPTH:
         raise ValueError("an encoded value has an unknown tag, or is nested too deep")
-    if tag == V_TUPLE:
-        return get_tuple(value, pickler, depth + 1)
     if tag == V_DICT:
         return get_dict(value, pickler, depth + 1)
     items = []
