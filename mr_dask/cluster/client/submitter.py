@@ -33,7 +33,7 @@ class Submitter:
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
     def submit(self, dispatches: Sequence[Dispatch]) -> None:
-        """In one graph, since most of Dask's cost is for each graph."""
+        """In one graph, since most of Dask's cost is for each graph, and for each collection."""
         by_resources = defaultdict(list)
         for dispatch in dispatches:
             by_resources[tuple(dispatch.resources.items())].append(dispatch)
@@ -41,9 +41,10 @@ class Submitter:
         for resources, batch in by_resources.items():
             calls = list(map(self._delay, batch))
             workers = {call.key: [each.worker] for call, each in zip(calls, batch, strict=True)}
+            graph = {call.key: call.dask[call.key] for call in calls}
             with dask.annotate(workers=workers.get):
-                futures = self._client.compute(
-                    calls, resources=dict(resources) or None, optimize_graph=False, traverse=False
+                futures = self._client.get(
+                    graph, list(graph), resources=dict(resources) or None, sync=False
                 )
             for dispatch, future in zip(batch, futures, strict=True):
                 self._futures[dispatch.assignment.serial] = dispatch.worker, future

@@ -145,6 +145,10 @@ class _ReferringPickler(_Pickler):
         self._code = code
 
     def reducer_override(self, obj: Any) -> Any:
+        # Most of a message is of our own classes, which need none of cloudpickle's searching.
+        kind = obj if isinstance(obj, type) else type(obj)
+        if str(kind.__module__).startswith("mr_dask.") and is_importable(kind):
+            return NotImplemented
         if isinstance(obj, type | FunctionType) and (place := self._code.place_of(obj)) is not None:
             return _from_table, (place,)
         return super().reducer_override(obj)
