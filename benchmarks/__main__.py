@@ -34,9 +34,9 @@ def _parse_arguments() -> argparse.Namespace:
     add("--workers", type=count, default=Bench.workers, help="cores for every engine")
     add("--scale", type=_positive(float), default=1, help="multiplies every input")
     add("--engines", type=lambda text: text.split(","), help=f"some of {','.join(race.ENGINES)}")
-    add("--peers-python", default=sys.executable, help="a Python with pyspark, duckdb and mrjob")
-    add("--into", type=Path, help="a folder for the results and the page, in place of the docs")
-    add("--page-only", action="store_true", help="write the page from the stored results")
+    add("--peers-python", default=sys.executable, help="a Python that has the peers' packages")
+    add("--into", type=Path, help="a folder for the results and the pages, in place of the docs")
+    add("--page-only", action="store_true", help="write the pages from the stored results")
     arguments = parser.parse_args()
     unknown = (set(arguments.names) - set(BENCHMARKS)) | (
         set(arguments.engines or ()) - set(race.ENGINES)
@@ -53,7 +53,7 @@ def main() -> None:
     stored, written = results.PUBLISHED, page.PUBLISHED
     if folder := arguments.into:
         folder.mkdir(parents=True, exist_ok=True)
-        stored, written = folder / stored.name, Path(shutil.copy(written, folder))
+        stored, written = folder / stored.name, [Path(shutil.copy(p, folder)) for p in written]
     settings = "scale workers repeats slow_repeats engines peers_python"
     options = {name: getattr(arguments, name) for name in settings.split()}
     missed, failed = [], []
@@ -67,7 +67,7 @@ def main() -> None:
         missed += bench.missed
         failed += bench.failed
         page.write(written, results.load(stored))
-    print(f"Wrote {written}.", *(f"Missed: {claim}" for claim in missed), sep="\n")
+    print(*(f"Wrote {path}." for path in written), *(f"Missed: {c}" for c in missed), sep="\n")
     if failed:
         sys.exit(f"Failed: {', '.join(dict.fromkeys(failed))}")
 

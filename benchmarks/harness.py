@@ -56,7 +56,7 @@ class Bench:
         scale: Multiplies every input and block. Targets are meant for 1.
         slow_repeats: Replaces `repeats` for runs that take about a minute or more.
         engines: The race's entrants to run, or None for all.
-        peers_python: A Python that has pyspark, duckdb and mrjob.
+        peers_python: A Python that has the peers' packages.
     """
 
     name: str

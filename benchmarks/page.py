@@ -1,4 +1,4 @@
-"""The tables and the chart of docs/performance.md, written from the stored results."""
+"""The tables and charts of the two pages of figures, written from the stored results."""
 
 import re
 import statistics
@@ -10,34 +10,39 @@ from matplotlib.figure import Figure
 from benchmarks.dividing import BLOCK_MEBIBYTES
 from benchmarks.race import RUNNING, WHOLE
 from benchmarks.suite import BENCHMARKS, describe
-from benchmarks.wording import outcome, spread, verdict
+from benchmarks.wording import outcome, spread
 from mr_dask.core.sizes import format_size
 
-PUBLISHED = Path(__file__).parents[1] / "docs" / "performance.md"
+PUBLISHED = (
+    Path(__file__).parents[1] / "docs" / "performance.md",
+    Path(__file__).with_name("README.md"),
+)
 CHART = "race.png"
 CURVES = "block-size.png"
 _REGION = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
 
 
-def write(path: Path, stored: dict) -> None:
-    """Replace what lies between each pair of markers."""
+def write(pages: Sequence[Path], stored: dict) -> None:
+    """Replace what lies between each pair of markers. The charts go beside the first page."""
     measured = {name: stored[name] for name in BENCHMARKS if name in stored}
     races = {name: rows for name, one in measured.items() if (rows := _entrants(one))}
     if races:
-        _chart(races).savefig(path.with_name(CHART))
+        _chart(races).savefig(pages[0].with_name(CHART))
     if curves := measured.get("block-size"):
-        _curves(curves["timings"]).savefig(path.with_name(CURVES))
+        _curves(curves["timings"]).savefig(pages[0].with_name(CURVES))
     regions = {
-        "targets": _targets(measured),
-        "race": _races(races),
+        "met": [*_settings(measured), *_targets(measured, met=True)],
+        "missed": _targets(measured, met=False),
+        "race": [*_settings({name: measured[name] for name in races}), *_races(races)],
         "details": _details({name: one for name, one in measured.items() if name not in races}),
     }
 
     def fill(region: re.Match) -> str:
-        text = "\n\n".join(regions[region[2]]) or "Not measured."
+        text = "\n\n".join(regions[region[2]]) or "None."
         return f"{region[1]}{text}\n{region[3]}"
 
-    path.write_text(_REGION.sub(fill, path.read_text()))
+    for path in pages:
+        path.write_text(_REGION.sub(fill, path.read_text()))
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -49,9 +54,7 @@ def _entries(one: dict) -> list[dict]:
     return [entry for part in ("timings", "figures", "targets") for entry in one[part].values()]
 
 
-def _targets(measured: dict) -> Iterator[str]:
-    if not measured:
-        return
+def _settings(measured: dict) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for name, one in measured.items():
         dates = " and ".join(sorted({entry["date"] for entry in _entries(one)}))
@@ -59,20 +62,19 @@ def _targets(measured: dict) -> Iterator[str]:
         groups.setdefault(f"on {dates}, on {setting}", []).append(f"`{name}`")
     for where, names in groups.items():
         yield f"Measured {where}" + ("." if len(groups) == 1 else f": {', '.join(names)}.")
-    yield _table(
-        ["Benchmark", "What", "Measured", "Target", "Result"],
-        (
-            [f"`{name}`", claim, outcome(target), target["goal"], _marked(verdict(target))]
-            for name, one in measured.items()
-            for claim, target in one["targets"].items()
-        ),
-    )
-    if absent := [f"`{name}`" for name in BENCHMARKS if name not in measured]:
+
+
+def _targets(measured: dict, *, met: bool) -> Iterator[str]:
+    rows = [
+        [f"`{name}`", claim, outcome(target), target["goal"]]
+        for name, one in measured.items()
+        for claim, target in one["targets"].items()
+        if target["met"] == met
+    ]
+    if rows:
+        yield _table(["Benchmark", "What", "Measured", "Target"], rows)
+    if not met and (absent := [f"`{name}`" for name in BENCHMARKS if name not in measured]):
         yield f"Not measured: {', '.join(absent)}."
-
-
-def _marked(word: str) -> str:
-    return word if word == "met" else f"**{word}**"
 
 
 def _entrants(one: dict) -> dict[str, dict]:

@@ -23,7 +23,7 @@ def test_engines_that_run_apart_meet_in_one_table(tmp_path):
     stored = benchmarks(tmp_path, "sort", "mapper", "--engines", "ours")
 
     assert list(stored["sort"]["targets"]) == ["mr_dask (running): speed against GNU sort"]
-    page = (tmp_path / "performance.md").read_text()
+    page = (tmp_path / "performance.md").read_text() + (tmp_path / "README.md").read_text()
     for row in ("| GNU sort |", "| mr_dask |", "| the mapper alone |", "| at most 1.3 |"):
         assert row in page
     assert (tmp_path / "race.png").exists()

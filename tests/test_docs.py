@@ -31,7 +31,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path):
 def test_every_link_leads_to_a_file():
     links = [
         (page, target)
-        for page in PAGES
+        for page in [*PAGES, ROOT / "benchmarks" / "README.md"]
         for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
     ]
     assert [
