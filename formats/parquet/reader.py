@@ -1,7 +1,6 @@
 """The batches of one Parquet file's row groups."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import BinaryIO
 
 import pyarrow
@@ -9,7 +8,6 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from mr_dask.formats.common.arrow_types import leaves
-from mr_dask.formats.parquet.dictionaries import MIN_ROWS, is_mostly_indices, spelled_out
 
 # What 64 bits of nanoseconds can count, in microseconds either side of 1970.
 _RANGE_OF_NANOSECONDS = 2**63 // 1000
@@ -23,7 +21,6 @@ class GroupReader:
     """
 
     def __init__(self, stream: BinaryIO, metadata: pyarrow.parquet.FileMetaData) -> None:
-        self._stream, self._metadata = stream, metadata
         self._file = _open(stream, metadata, "us")
         self.schema = self._file.schema_arrow
         self._fine_columns: list[str] = []
@@ -36,7 +33,7 @@ class GroupReader:
     def batches(
         self, group: int, columns: Sequence[str] | None, size: int
     ) -> Iterator[pyarrow.RecordBatch]:
-        batches = self._in_microseconds(group, columns, size)
+        batches = self._file.iter_batches(size, [group], columns, use_threads=False)
         names = [name for name in self._fine_columns if columns is None or name in columns]
         if not names:
             yield from batches
@@ -51,49 +48,17 @@ class GroupReader:
             yield from _with_nanoseconds(batch, fine[: len(batch)])
             fine = fine[len(batch) :]
 
-    def _in_microseconds(
-        self, group: int, columns: Sequence[str] | None, size: int
-    ) -> Iterator[pyarrow.RecordBatch]:
-        texts = self._indexed_texts(group, columns) if size >= MIN_ROWS else {}
-        file = _open(self._stream, self._metadata, "us", list(texts)) if texts else self._file
-        for batch in file.iter_batches(size, [group], columns, use_threads=False):
-            yield from spelled_out(batch, list(texts.values()))
-
-    def _indexed_texts(self, group: int, columns: Sequence[str] | None) -> dict[int, pyarrow.Field]:
-        """Those of `columns` that are best read as indices, by their number in the file."""
-        chunks = self._metadata.row_group(group)
-        return {
-            number: field
-            for number, field in self._texts.items()
-            if (columns is None or field.name in columns)
-            and is_mostly_indices(chunks.column(number))
-        }
-
-    @cached_property
-    def _texts(self) -> dict[int, pyarrow.Field]:
-        """Each column of strings that is not within another, and has a name of its own."""
-        return {
-            number: field
-            for number, path in enumerate(self._file.reader.column_paths)
-            if (place := self.schema.get_field_index(path[0])) >= 0
-            and (field := self.schema.field(place)).type == pyarrow.string()
-        }
-
 
 def read_schema(stream: BinaryIO) -> pyarrow.Schema:
     return _open(stream, None, "us").schema_arrow
 
 
 def _open(
-    stream: BinaryIO,
-    metadata: pyarrow.parquet.FileMetaData | None,
-    int96_unit: str,
-    as_indices: list[int] | None = None,
+    stream: BinaryIO, metadata: pyarrow.parquet.FileMetaData | None, int96_unit: str
 ) -> pyarrow.parquet.ParquetFile:
     return pyarrow.parquet.ParquetFile(
         stream,
         metadata=metadata,
-        read_dictionary=as_indices,
         pre_buffer=False,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit=int96_unit,

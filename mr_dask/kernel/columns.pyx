@@ -1,9 +1,8 @@
 """Arrow arrays, read in place, giving the same bytes as their Python values would."""
 
-from libc.stdint cimport INT32_MAX, int32_t, uintptr_t
+from libc.stdint cimport uintptr_t
 
 from mr_dask.kernel cimport keys, values
-from mr_dask.kernel.buffers cimport copy_bytes
 
 
 cdef class Column:
@@ -85,31 +84,3 @@ cdef class Column:
             value = self.source if self.kind == CONSTANT else self.source[row]
             values.put_value(value, out, pickler)
         return 0
-
-
-def take_strings(Column strings not None, Column indices not None, allocate):
-    """The 32-bit offsets and the bytes of the strings at `indices`. None if they reach 2 GiB.
-
-    `allocate(size)` gives an Arrow buffer. For short strings, Arrow's own take is far slower.
-    """
-    cdef const int64_t* bounds = strings.words
-    cdef const int64_t* wanted = indices.words
-    cdef const uint8_t* text = strings.text
-    cdef size_t row, size = 0, count = indices.length
-    offsets = allocate((count + 1) * sizeof(int32_t))
-    cdef int32_t* starts = <int32_t*><uintptr_t>offsets.address
-    for row in range(count):
-        starts[row] = size
-        if not is_null(indices, row):
-            if <size_t>wanted[row] >= strings.length:
-                raise IndexError("an index is outside its dictionary")
-            size += bounds[wanted[row] + 1] - bounds[wanted[row]]
-    if size >= INT32_MAX:
-        return None
-    starts[count] = size
-    joined = allocate(size)
-    cdef uint8_t* to = <uint8_t*><uintptr_t>joined.address
-    for row in range(count):
-        if size := starts[row + 1] - starts[row]:
-            copy_bytes(to + starts[row], text + bounds[wanted[row]], size)
-    return offsets, joined
