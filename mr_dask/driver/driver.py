@@ -269,7 +269,8 @@ class Driver:
         return "-".join([*re.findall("[A-Za-z]+", name)[:6], stage.kind])
 
     def _stop_if_cancelled(self) -> None:
-        if self._cancelled:
+        # A copy that is under way cannot be called back, so it is waited for.
+        if self._cancelled and not (self.progress.state == "committing" and self._tracker.running):
             raise JobCancelledError(f"The job {self._program.jobs[-1].name!r} was cancelled.")
 
     def _commit(self) -> JobResult:

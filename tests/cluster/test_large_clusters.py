@@ -9,11 +9,12 @@ from support.dask_processes import HOSTS
 from support.gates import Gate, eventually
 from support.numbers_job import assert_right, attempts, numbers_job
 
-from mr_dask import Job, task_context
+from mr_dask import InputError, Job, OutputError, task_context
 from mr_dask.cluster.scheduler.published import PublishedValues
 from mr_dask.cluster.worker.downloads import Downloads
 from mr_dask.driver.tracker.tracker import Tracker
 from mr_dask.formats import IterableInputFormat, KeyValueTextInputFormat, TextOutputFormat
+from mr_dask.protocol.commit import publishing
 from mr_dask.testing import read_splits
 
 
@@ -88,6 +89,44 @@ def test_workers_copy_the_parts_of_a_large_output(cluster, s3, monkeypatch):
     assert len(result.tasks) == len(s3.fs.find(folder)) - 1 == 40
     splits = read_splits(KeyValueTextInputFormat(folder, **options))
     assert [pair for split in splits for pair in split] == pairs
+
+
+def test_a_cancelled_commit_waits_for_its_workers_copies(cluster, s3, gate, monkeypatch):
+    def copy_late(run, parts):
+        gate.wait()
+        publishing._transfer(run, run.output, parts)
+
+    monkeypatch.setattr("mr_dask.protocol.commit.committer._PARTS_FOR_WORKERS", 2)
+    monkeypatch.setattr(publishing, "_copy_on_worker", copy_late)
+    output = TextOutputFormat(folder := s3.new_folder(), storage_options=s3.storage_options)
+    # The gate's module reaches the workers with the mapper.
+    source, mapper = IterableInputFormat(enumerate("abcd"), 4), lambda *pair: gate and [pair]
+    running = Job(source, mapper, output=output, num_reducers=0).submit(cluster.client)
+    gate.arrivals()
+    running._driver.cancel()
+    with pytest.raises(TimeoutError):
+        running.wait_for_completion(2)
+    assert not s3.fs.glob(f"{folder}/part-*")
+    gate.open()
+    assert len(running.wait_for_completion(60).output_files) == len(s3.fs.find(folder)) - 1 == 4
+
+
+def test_a_copy_that_lands_after_a_failed_commit_is_not_taken_for_output(cluster, s3, monkeypatch):
+    def fail(*_):
+        raise OutputError("The store has refused.")
+
+    output = TextOutputFormat(folder := s3.new_folder(), storage_options=s3.storage_options)
+    job = Job(IterableInputFormat(enumerate("abcd"), 4), output=output, num_reducers=0)
+    with monkeypatch.context() as patch:
+        patch.setattr("mr_dask.protocol.commit.committer._PARTS_FOR_WORKERS", 2)
+        patch.setattr(publishing.Publisher, "_assemble", fail)
+        with pytest.raises(OutputError, match="refused"):
+            job.run(cluster.client)
+    assert not s3.fs.glob(f"{folder}/part-*")
+    s3.fs.pipe_file(f"{folder}/part-m-00001", b"1\tb\n")
+    with pytest.raises(InputError):
+        read_splits(KeyValueTextInputFormat(folder, storage_options=s3.storage_options))
+    assert len(job.run(cluster.client).output_files) == len(s3.fs.find(folder)) - 1 == 4
 
 
 @pytest.mark.parametrize("unreachable", [(), (0, 9)])

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-import dask
+from dask.base import annotate
 from dask.delayed import Delayed, delayed
 from distributed import Client, Future
 
@@ -42,7 +42,7 @@ class Submitter:
             calls = list(map(self._delay, batch))
             workers = {call.key: [each.worker] for call, each in zip(calls, batch, strict=True)}
             graph = {call.key: call.dask[call.key] for call in calls}
-            with dask.annotate(workers=workers.get):
+            with annotate(workers=workers.get):
                 futures = self._client.get(
                     graph, list(graph), resources=dict(resources) or None, sync=False
                 )

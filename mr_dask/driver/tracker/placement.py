@@ -116,9 +116,9 @@ class Placement:
     def to_repeat(
         self, stages: Sequence[StageState], now: float
     ) -> Iterator[tuple[TaskState, WorkerState]]:
-        """Stragglers, each with an idle worker for a second attempt."""
+        """Stragglers, each with a worker that is idle, or has a reducer that waits for it."""
         idle = [worker for worker in self._workers.values() if worker.free_slots > 0]
-        for attempt in self._running() if idle else ():
+        for attempt in self._running() if idle or any(s.waiting_readers for s in stages) else ():
             task, stage = attempt.task, attempt.task.stage
             if not (stage.speculative and stage.recent and stage in stages):
                 continue
@@ -130,10 +130,12 @@ class Placement:
             expected = _STRAGGLER_FACTOR * seconds * max(1, task.size / max(size, 1))
             if now - attempt.start > max(expected, _MIN_STRAGGLER_SECONDS):
                 others = [each for each in idle if each is not attempt.worker]
-                for worker in others if len(self._workers) > 1 else idle:
-                    if worker.room_for(stage) > 0:
-                        yield task, worker
-                        break
+                others = others if len(self._workers) > 1 else idle
+                fit = [each for each in others if each.room_for(stage) > 0]
+                held = (each for each in stage.waiting_readers if each is not attempt.worker)
+                fit = fit or [each for each in held if each.takes_work]
+                if fit:
+                    yield task, fit[0]
 
     def _running(self) -> list[AttemptState]:
         return [attempt for worker in self._workers.values() for attempt in worker.running.values()]

@@ -95,6 +95,11 @@ class StageState:
         return self.shuffles and self.tasks_done == len(self.tasks) and not self.backlog
 
     @property
+    def waiting_readers(self) -> dict[WorkerState, AttemptState]:
+        """On each worker, a reducer that began without some of this stage's output."""
+        return {attempt.worker: attempt for each in self.consumers for attempt in each.early}
+
+    @property
     def reads_shuffle(self) -> bool:
         return any(need.shuffles for need in self.needs)
 

@@ -95,6 +95,8 @@ class Tracker:
                 transitions.launch(task, worker)
         if patrolling and not transitions.failure:
             for task, worker in self._placement.to_repeat(ready, now):
+                if worker.free_slots <= 0:
+                    transitions.cancel(task.stage.waiting_readers[worker])
                 transitions.launch(task, worker)
             for attempt in self._placement.to_recall(now):
                 attempt.recalled = True
@@ -127,7 +129,7 @@ class Tracker:
             if stage.missing and (is_last or starving.intersection(stage.consumers)):
                 if stage in startable:
                     ready.append(stage)
-                if stage.backlog and stage.lacks_input:
+                if (stage.backlog or stage.early) and stage.lacks_input:
                     starving.add(stage)
         return ready[::-1]
 
@@ -138,7 +140,9 @@ class Tracker:
         one.
         """
         lacking = [need for need in stage.needs if need.missing]
-        may_start = all(stage.starts_early and need.is_being_mended for need in lacking)
+        may_start = all(
+            stage.starts_early and need.is_being_mended and not need.resources for need in lacking
+        )
         for attempt in () if lacking and may_start else list(stage.early):
             if lacking:
                 self.transitions.cancel(attempt)

@@ -92,7 +92,7 @@ class FileCommitter(OutputCommitter):
             self._patiently(partial(check_can_be_folder, output))
             self._patiently(partial(check_replaceable, output, self._overwrite))
             paths = self._publisher.publish(sorted(parts, key=lambda part: part.path), counters)
-        self._has_committed = True
+        self._has_committed, self._publisher = True, replace(self._publisher, on_workers=None)
         warn_of_empty_keys(output.url, paths)
         return [(output / path).url for path in paths]
 

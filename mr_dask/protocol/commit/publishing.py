@@ -144,7 +144,9 @@ class ManifestPublisher(Publisher):
         if (in_flux := listed_sizes(journal)) is not None:
             unlisted = set(in_flux).difference(published_sizes(run.output) or ())
             run.store.remove_files([run.output / path for path in unlisted])
-            run.store.remove_file(journal)
+            # A lost worker's copy may yet land. With the journal, the next run can remove it.
+            if not self.on_workers:
+                run.store.remove_file(journal)
 
 
 def publisher_for(run: RunFolder, patiently: Patience) -> Publisher:

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from support.simulation import SETTINGS, stage
 
 from mr_dask.driver.tracker.events import Cancel, Joined, Launch, Left, Report
@@ -89,3 +90,16 @@ def test_tiny_tasks_are_queued_in_advance_and_recalled_from_behind_a_long_one():
     assert len(others) + 1 == len(run.tracker.workers["b"].running) // 2
     [moved] = run.after(Report("b", returned=[recall.serial]), now=1)
     assert (moved.worker.name, moved.number) == ("a", 0)
+
+
+@pytest.mark.parametrize("reducers", [3, 9])
+def test_a_remade_map_that_straggles_takes_the_slot_of_a_reducer_that_waits_for_it(reducers):
+    maps = stage(0, 3, speculative=True)
+    run = Scripted([maps, stage(1, reducers, [maps])], "abc")
+    running = run.after(*map(ended, run.first))
+    running = [each for each in running if each.worker.name != "c"]
+    [slow] = run.after(Left("c"), *map(ended, running), now=1)
+    [early] = run.after(now=1)
+    assert (slow.task.stage, early.task.stage.early) == (maps, {early: None})
+    [second] = run.after(Report("a"), Report("b"), now=9)
+    assert (second.task, second.worker, early.status) == (slow.task, early.worker, "discarded")
