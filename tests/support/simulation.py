@@ -291,6 +291,7 @@ class Simulation:
 
             def go_on(later):
                 running.go_on = None
+                assert len(sources) == len(later)
                 whole = [first or second for first, second in zip(sources, later, strict=True)]
                 self._begin(attempt, running, worker, whole, shuffle_id)
 

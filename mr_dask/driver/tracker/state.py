@@ -92,7 +92,8 @@ class StageState:
     @property
     def is_being_mended(self) -> bool:
         """All its tasks have finished once, and those whose output was lost are running again."""
-        return self.shuffles and self.tasks_done == len(self.tasks) and not self.backlog
+        is_waiting = self.backlog or self.early
+        return self.shuffles and self.tasks_done == len(self.tasks) and not is_waiting
 
     @property
     def waiting_readers(self) -> dict[WorkerState, AttemptState]:

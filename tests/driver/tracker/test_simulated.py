@@ -159,7 +159,12 @@ BUGS = [
     (Transitions.void, "self.cancel(attempt)", "pass", check_random_jobs),
     (Transitions.lose_output, "task.stage.backlog.add(task)", "pass", check_random_jobs),
     (Transitions.charge, ", attempt.worker.host}", "}", check_a_full_disk),
-    (Tracker._review_early_starts, "= all(stage", "= not lacking or any(stage", check_random_jobs),
+    (
+        Tracker._review_early_starts,
+        "may_start = all(",
+        "may_start = not lacking or any(",
+        check_random_jobs,
+    ),
     (Tracker._review_early_starts, "self.transitions.cancel(attempt)", "pass", check_random_jobs),
     (
         FailurePolicy.abandon,
