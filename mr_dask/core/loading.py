@@ -1,4 +1,4 @@
-"""Imports hundreds of modules without the garbage collector's help."""
+"""Keeps the garbage collector out of work that it would only slow, such as importing Dask."""
 
 import gc
 import sys
@@ -11,7 +11,8 @@ def collector_paused() -> Iterator[None]:
     """Importing leaves no garbage, and searching for some takes a tenth of its time."""
     was_enabled = gc.isenabled()
     before = len(sys.modules)
-    gc.disable()
+    if was_enabled:  # If not, another thread's pause may be just ending.
+        gc.disable()
     try:
         yield
     finally:

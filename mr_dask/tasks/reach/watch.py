@@ -13,6 +13,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from mr_dask.core.functions import BatchMapper
+from mr_dask.core.loading import collector_paused
 from mr_dask.core.sizes import MIB, format_size
 from mr_dask.tasks.reach.bytecode import ASSIGNED, Chain, Uses
 from mr_dask.tasks.reach.contents import DoubtError, array_bytes
@@ -99,6 +100,8 @@ class _Snapshot:
         return f"{user} changes {variable}"
 
 
+# In a large heap, one collection could use up the time that a walk is allowed.
+@collector_paused()
 def _take(roots: list[Any], skipped: dict[Chain, str] | None = None) -> _Snapshot:
     snapshot, meter = _Snapshot(), _Meter()
     walker = _WatchingWalker(meter, snapshot, skipped or {})

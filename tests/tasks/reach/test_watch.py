@@ -1,4 +1,5 @@
 import functools
+import gc
 import importlib
 import re
 import sys
@@ -260,6 +261,17 @@ def test_a_cached_value_can_be_a_root():
 def test_a_walk_that_takes_too_long_is_a_doubt(monkeypatch):
     monkeypatch.setattr(watch, "MAX_CPU_SECONDS", -1)
     assert "to check for changes" in StateWatch([[1]]).change()
+
+
+def test_the_collector_takes_none_of_a_walks_time(monkeypatch):
+    def noting(meter, data):
+        was_enabled.add(gc.isenabled())
+        write(meter, data)
+
+    was_enabled, write = set(), watch._Meter.write
+    monkeypatch.setattr(watch._Meter, "write", noting)
+    assert StateWatch([[1]]).change() is None
+    assert (was_enabled, gc.isenabled()) == ({False}, True)
 
 
 def test_what_another_thread_changes_during_the_walk_is_a_change():
