@@ -5,6 +5,7 @@ thread cannot give it. Its lines are those that mrjob's protocols give. The spee
 a repeated pair once, and from combining before any line leaves the process.
 """
 
+import gc
 import importlib.util
 import io
 import json
@@ -31,6 +32,8 @@ _LONGEST_REMEMBERED = 100
 # What Python needs to hold a line that is new, and one that is repeated.
 _LINE_BYTES, _POINTER_BYTES = 320, 9
 _PIPE_BYTES = 1 << 16
+# By default, the collector spends a tenth of a mapper's time on the pairs that it holds.
+_OBJECTS_PER_COLLECTION = 50_000
 # A job that overrides one of these is left to read and write by itself.
 _PLUMBING = (
     *("execute", "run_mapper", "run_combiner", "run_reducer"),
@@ -146,7 +149,8 @@ class Task:
             # A protocol may write a line break.
             for text in line[:-1].split(b"\n"):
                 group = groups.setdefault(text.partition(b"\t")[0], [])
-                group.append(whole := text + b"\n")
+                # The same object is found again without a comparison of its bytes.
+                group.append(whole := line if len(text) + 1 == len(line) else text + b"\n")
                 homes[whole] = group.append, whole
                 room -= _LINE_BYTES + 2 * len(text)
         yield self._in_order(groups)
@@ -265,6 +269,7 @@ def main(order: dict[str, Any], paths: Sequence[str]) -> None:
     # Buffered whatever the environment says, with printed lines in their place among the others.
     output = io.BufferedWriter(io.FileIO(1, "w", closefd=False), _PIPE_BYTES)
     sys.stdout = io.TextIOWrapper(output, sys.stdout.encoding, write_through=True)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     task = Task(order, paths)
     threading.Thread(target=task.pulse.report_every, args=[order["pulse"]], daemon=True).start()
     task.run()
