@@ -76,9 +76,11 @@ class Backlog(Generic[T]):
 
     def _follow(self, hosts: frozenset[str]) -> None:
         before, self._hosts = self._hosts, hosts
-        for task in self._waiting.values() if before is None else ():
-            self._enqueue(task, hosts)
-        for gone in sorted(before - hosts) if before else ():
+        if before is None:
+            for task in self._waiting.values():
+                self._enqueue(task, hosts)
+            return
+        for gone in sorted(before - hosts):
             for entry in self._queues.get(gone, ()):
                 if (left := self._waiting.get(entry[1])) and hosts.isdisjoint(left.hosts):
                     heapq.heappush(self._queues[_ANYWHERE], entry)

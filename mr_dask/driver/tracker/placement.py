@@ -129,13 +129,19 @@ class Placement:
             seconds, size = map(statistics.median, zip(*stage.recent, strict=True))
             expected = _STRAGGLER_FACTOR * seconds * max(1, task.size / max(size, 1))
             if now - attempt.start > max(expected, _MIN_STRAGGLER_SECONDS):
-                others = [each for each in idle if each is not attempt.worker]
-                others = others if len(self._workers) > 1 else idle
-                fit = [each for each in others if each.room_for(stage) > 0]
-                held = (each for each in stage.waiting_readers if each is not attempt.worker)
-                fit = fit or [each for each in held if each.takes_work]
-                if fit:
-                    yield task, fit[0]
+                worker = self._second_worker(attempt, idle)
+                if worker:
+                    yield task, worker
+
+    def _second_worker(self, attempt: AttemptState, idle: list[WorkerState]) -> WorkerState | None:
+        stage, is_alone = attempt.task.stage, len(self._workers) == 1
+        for worker in idle:
+            if (is_alone or worker is not attempt.worker) and worker.room_for(stage) > 0:
+                return worker
+        for worker in stage.waiting_readers:
+            if worker is not attempt.worker and worker.takes_work:
+                return worker
+        return None
 
     def _running(self) -> list[AttemptState]:
         return [attempt for worker in self._workers.values() for attempt in worker.running.values()]
