@@ -7,7 +7,6 @@ import multiprocessing
 import os
 import random
 import signal
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -253,7 +252,6 @@ def _settles(leavings: Callable[[], list]) -> bool:
 
 def chaos(bench: Bench) -> None:
     """Seeded jobs that lose workers. Some lose their client or scheduler too, and resume."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.dask_processes import leavings
 
     _FORKS.set_forkserver_preload(_PRELOAD)

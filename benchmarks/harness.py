@@ -25,6 +25,9 @@ from mr_dask import Job, JobResult
 from mr_dask.cluster.client.local import local_cluster
 from mr_dask.core.sizes import MIB, Size
 
+# Some benchmarks import the tests' servers, from `support`.
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
 # Does the work once, checks the answer, and returns the seconds that the work took.
 Trial: TypeAlias = Callable[[], float]
 

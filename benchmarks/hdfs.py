@@ -2,11 +2,9 @@
 
 import logging
 import statistics
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from distributed import Client, Nanny, Scheduler, SpecCluster
 
@@ -38,7 +36,6 @@ def locality(bench: Bench) -> None:
 
     An even split is 100/128 of a block, as when 300 MiB is cut into three equal parts.
     """
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.hdfs import JARS, hdfs_cluster
 
     if not JARS.exists():

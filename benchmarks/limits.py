@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,7 +111,6 @@ def many_tasks(bench: Bench) -> None:
 
 def many_jobs(bench: Bench) -> None:
     """200 jobs that each carry 10 MiB, on a scheduler and two workers that outlive them."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.dask_processes import HOSTS, DaskProcesses
 
     def run() -> None:

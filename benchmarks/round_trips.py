@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import pyarrow
 import pyarrow.parquet
@@ -68,7 +67,6 @@ def _parquet_file(rows: int) -> bytes:
 
 def round_trips(bench: Bench) -> None:
     """The longest chain of requests that do not overlap, on MinIO with 30 ms added to each."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.minio import BINARY, minio_server
 
     if not BINARY:

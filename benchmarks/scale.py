@@ -5,7 +5,6 @@ import sys
 import time
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from benchmarks import answers, jobs
 from benchmarks.harness import Bench
@@ -54,7 +53,6 @@ def thousand_workers(bench: Bench) -> None:
 
 def _seconds_to_submit(bench: Bench, at_once: int) -> float:
     """This process's CPU for each attempt that passes through a real scheduler and worker."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.dask_processes import HOSTS, DaskProcesses
 
     with bench.folder() as folder, DaskProcesses(folder) as cluster:
