@@ -47,7 +47,7 @@ class LocationTable:
         self._base, self._in_base, self._moved = "", {}, dict.fromkeys(tasks)
         self._publish(self._name, self._changes())
         self._base = self._name
-        self._in_base = {task: found for task in tasks if (found := _whereabouts(task))}
+        self._in_base = {task: found for task in tasks if (found := task.whereabouts)}
         self._moved = {task: None for task in tasks if task not in self._in_base}
 
     def _changes(self) -> ShuffleLocations:
@@ -56,14 +56,8 @@ class LocationTable:
         for task in self._moved:
             if before := self._in_base.get(task):
                 ranks[before[0]][before[1]] = None
-            if now := _whereabouts(task):
+            if now := task.whereabouts:
                 ranks[now[0]][now[1]] = self._ranks[task]
             else:
                 lacking.add(self._ranks[task])
         return ShuffleLocations(dict(ranks), self._base, lacking)
-
-
-def _whereabouts(task: TaskState) -> tuple[Place, int] | None:
-    if task.has_output and task.winner:
-        return (task.winner.holder.name, task.stage.shuffle_id), task.winner.serial
-    return None

@@ -22,7 +22,7 @@ from mr_dask.driver.tracker.state import (
 )
 from mr_dask.driver.tracker.transitions import Transitions
 from mr_dask.tasks.messages import Cut, DivisionState
-from mr_dask.tasks.shuffle.locations import MapLocations
+from mr_dask.tasks.shuffle.locations import MapLocations, Place
 from mr_dask.tasks.spec import TaskSpec
 
 # An idle slot is kept for an attempt that has been asked for this long, and then offered again.
@@ -187,10 +187,11 @@ class Dividing:
 
 def _locate_outputs(tasks: Iterable[TaskState]) -> list[MapLocations]:
     """`tasks` are in the order in which their output is to be read."""
-    ranks: defaultdict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+    ranks: defaultdict[Place, dict[int, int]] = defaultdict(dict)
     for rank, task in enumerate(tasks):
-        if winner := task.winner:
-            ranks[winner.holder.name, task.stage.shuffle_id][winner.serial] = rank
+        if found := task.whereabouts:
+            place, serial = found
+            ranks[place][serial] = rank
     return [MapLocations(*place, held) for place, held in ranks.items()]
 
 

@@ -12,6 +12,7 @@ from mr_dask.core.history import TaskKind
 from mr_dask.core.resources import Resources
 from mr_dask.driver.tracker.backlog import Backlog
 from mr_dask.tasks.messages import NOT_ASKED, DivisionState, Outcome, Vitals
+from mr_dask.tasks.shuffle.locations import Place
 from mr_dask.tasks.spec import TaskSpec
 
 Status: TypeAlias = Literal["running", "won", "failed", "lost", "discarded"]
@@ -154,6 +155,13 @@ class TaskState:
         return bool(self.winner and self.winner.outcome and self.winner.outcome.stored) and (
             not is_joined
         )
+
+    @property
+    def whereabouts(self) -> tuple[Place, int] | None:
+        """Where its output is, and under which serial."""
+        if self.has_output and self.winner:
+            return (self.winner.holder.name, self.stage.shuffle_id), self.winner.serial
+        return None
 
     @property
     def later_pieces(self) -> Sequence[TaskState]:
