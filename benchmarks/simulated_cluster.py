@@ -117,11 +117,11 @@ class Cluster:
         self._clock, self._like, self._draw = clock, like, random.Random(0)
         self._sizes = array("Q", range(reducers)), array("Q", [100] * reducers)
         self._news: list[Any] = []
-        self._published = PublishedValues()
         self._tables: dict[str, tuple[list[Any], set[str], bool]] = {}
         self._bases: dict[str, str] = {}
         self._numbers = itertools.count()
         self._workers: dict[str, Worker] = {}
+        self._published = PublishedValues(self._workers)
         for _ in range(workers):
             self._add_worker()
 
@@ -241,9 +241,7 @@ class Cluster:
             self._bases[name] = table.base
         for wanted in {name, self._bases[name]} - {"", *worker.downloaded}:
             worker.downloaded.add(wanted)
-            answer = self._published.get(wanted, worker.name)
-            is_gone = isinstance(answer, str) and answer not in self._workers
-            self.seen["bytes"] += len(self._published.values[wanted] if is_gone else answer)
+            self.seen["bytes"] += len(self._published.get(wanted, worker.name))
         return self._tables[name]
 
     def _end(self, worker: Worker, running: Running, problem: MissingInput | None = None) -> None:

@@ -129,11 +129,20 @@ def test_a_copy_that_lands_after_a_failed_commit_is_not_taken_for_output(cluster
     assert len(job.run(cluster.client).output_files) == len(s3.fs.find(folder)) - 1 == 4
 
 
+def test_no_worker_is_sent_to_one_that_has_left():
+    present = {str(n) for n in range(10)}
+    published, value = PublishedValues(present), bytes(100_000)
+    published.values["table"] = value
+    assert [published.get("table", str(n)) for n in range(9)] == [value] * 8 + ["0"]
+    present.remove("0")
+    assert published.get("table", "9") == value
+
+
 @pytest.mark.parametrize("unreachable", [(), (0, 9)])
 def test_workers_pass_a_large_value_on_and_fall_back_on_the_scheduler(monkeypatch, unreachable):
-    published, value, sent_by_scheduler = PublishedValues(), bytes(100_000), []
-    published.values["table"] = value
     workers = {str(n): Downloads(SimpleNamespace(address=str(n)), "run") for n in range(200)}
+    published, value, sent_by_scheduler = PublishedValues(workers), bytes(100_000), []
+    published.values["table"] = value
 
     async def call_scheduler(_, handler, verb, name, worker):
         sent_by_scheduler.append(answer := published.get(name, worker))

@@ -79,8 +79,8 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
         self._scheduler = scheduler
         self.status = replace(self.status, submitted=time.time())
         self._bars = ProgressBars(scheduler, self.status.id)
-        self._published = PublishedValues()
         self._mailboxes = {DRIVER: _Mailbox()}
+        self._published = PublishedValues(self._mailboxes)
         self._needed: set[str] = set()
         self._retiring: dict[str, asyncio.Event] = {}
         self._folder = Path(scheduler.local_directory, self.name).absolute()
@@ -128,9 +128,7 @@ class RunPlugin(SchedulerPlugin, DelaysRetirement):
         return list(self._scheduler.workers)
 
     async def on_get(self, name: str, worker: str | None) -> bytes | str | None:
-        answer = self._published.get(name, worker)
-        has_left = isinstance(answer, str) and answer not in self._mailboxes
-        return self._published.get(name, None) if has_left else answer
+        return self._published.get(name, worker)
 
     async def on_ask(self, request: bytes) -> bytes | None:
         if self._ending.is_set():

@@ -1,6 +1,7 @@
 """A run's published values. Most workers get a large one from a peer, to spare the scheduler."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from mr_dask.core.sizes import KIB, MIB
 
@@ -10,8 +11,11 @@ _FAN_OUT = 8
 
 
 class PublishedValues:
-    def __init__(self) -> None:
+    """`present` is a live view of the workers that can still pass a value on."""
+
+    def __init__(self, present: Container[str]) -> None:
         self.values: dict[str, bytes] = {}
+        self._present = present
         self._askers: defaultdict[str, list[str]] = defaultdict(list)
 
     def get(self, name: str, worker: str | None) -> bytes | str | None:
@@ -22,4 +26,4 @@ class PublishedValues:
         askers = self._askers[name]
         askers.append(worker)
         parent = (len(askers) - 1) // _FAN_OUT - 1
-        return value if parent < 0 else askers[parent]
+        return askers[parent] if parent >= 0 and askers[parent] in self._present else value
