@@ -13,6 +13,7 @@ import dask
 from benchmarks import answers, data
 from benchmarks.harness import Answer, Bench, sorted_records, word_counts
 from benchmarks.processes import Finished, run_process
+from mr_dask.core.sizes import MIB
 from mr_dask.core.version import VERSION
 
 WHOLE, RUNNING = "whole process", "running"
@@ -136,6 +137,7 @@ class Race:
         order = [entrant.job or self.job, source, bench.workers]
         order.append(bench.mebibytes(64 * entrant.share))
         program = _program(entrant.engine, bench.peers_python)
+        _read_into_cache(source)
         with bench.folder() as folder:
             outputs = [folder / f"output-{run}" for run in range(runs)]
             finished = run_process([*program, *order, *outputs], folder)
@@ -157,6 +159,13 @@ class Race:
             input_bytes=source.stat().st_size,
             peak_bytes=self.peak_bytes[key],
         )
+
+
+def _read_into_cache(path: Path) -> None:
+    """Or whoever went first would fetch it from the disk for the others."""
+    with path.open("rb") as file:
+        while file.read(MIB):
+            pass
 
 
 def _printed_seconds(finished: Finished) -> list[float]:
